@@ -1,0 +1,1 @@
+"""Camera models, frame <-> panorama, and pixel -> ground."""

@@ -1,0 +1,2 @@
+# 360° around. Square pixels if 2:1 or wider, otherwise the whole sphere, stretched.
+type: equirect
