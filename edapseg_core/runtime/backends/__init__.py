@@ -1,0 +1,49 @@
+"""Choosing a backend. Each library is imported only once chosen: some abort on other hardware."""
+
+import importlib
+import logging
+import platform
+from pathlib import Path
+
+from edapseg_core.errors import BackendError, InputError, suggest
+from edapseg_core.runtime.backends.base import Backend
+from edapseg_core.runtime.model_file import ModelFile
+
+log = logging.getLogger(__name__)
+
+# Name: class, and how to get its library.
+BACKENDS = {
+    "tensorrt": ("TensorRTBackend", "install TensorRT and cuda-bindings as in docs/setup.md"),
+    "openvino": ("OpenVINOBackend", "pip install openvino"),
+    "onnxruntime": ("OnnxRuntimeBackend", "pip install onnxruntime"),
+}
+
+
+def has_nvidia_gpu() -> bool:
+    """By the driver's device files on a desktop, a Jetson and WSL."""
+    marks = ("/dev/nvidiactl", "/dev/nvhost-gpu", "/dev/nvgpu", "/usr/lib/wsl/lib/libcuda.so")
+    return any(Path(mark).exists() for mark in marks)
+
+
+def open_backend(name: str, model: ModelFile, threads: int | None = None) -> Backend:
+    if name == "auto":
+        backend = _fastest(model, threads)
+        log.info("backend=auto chose %s.", backend)
+        return backend
+    if name not in BACKENDS:
+        raise InputError(f"Unknown backend '{name}'. {suggest(name, ['auto', *BACKENDS])}")
+    class_name, remedy = BACKENDS[name]
+    try:
+        return getattr(importlib.import_module(f"{__name__}.{name}"), class_name)(model, threads)
+    except ImportError as error:
+        raise BackendError(f"The {name} backend cannot run ({error}); {remedy}.") from None
+
+
+def _fastest(model: ModelFile, threads: int | None) -> Backend:
+    if has_nvidia_gpu():
+        try:
+            return open_backend("tensorrt", model)
+        except BackendError as error:
+            log.warning("An NVIDIA GPU is present but unused. %s", error)
+    on_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return open_backend("openvino" if on_x86 else "onnxruntime", model, threads)

@@ -1,0 +1,42 @@
+"""OpenVINO on x86 CPUs."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from edapseg_core.runtime.backends.base import Backend, Engine, Shape
+from edapseg_core.runtime.model_file import ModelFile
+
+# Importing OpenVINO reports to Intel, unless its telemetry package cannot be imported.
+sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+import openvino  # noqa: E402
+
+
+class OpenVINOBackend(Backend):
+    name = "openvino"
+
+    def __init__(self, model: ModelFile, threads: int | None) -> None:
+        super().__init__(model, threads)
+        # Export keeps an INT8 graph only where it is faster and agrees with PyTorch.
+        self.precision = "int8" if "int8" in model.info.precisions else "fp32"
+
+    def compile(self, shape: Shape) -> Engine:
+        with self.model.graph(self.precision) as graph:
+            return compile_graph(graph, shape, self.threads)
+
+
+def compile_graph(graph: Path, shape: Shape, threads: int | None = None) -> Engine:
+    """An engine for an ONNX file whose input is 1 x H x W x 3."""
+    core = openvino.Core()
+    network = core.read_model(graph)
+    network.reshape([1, *shape, 3])
+    # Pinned threads stall whenever the camera's driver happens to use their core.
+    config = {"INFERENCE_NUM_THREADS": threads or 0, "ENABLE_CPU_PINNING": False}
+    request = core.compile_model(network, "CPU", config).create_infer_request()
+
+    def run(pixels: np.ndarray) -> Sequence[np.ndarray]:
+        return request.infer([pixels], share_inputs=True, share_outputs=True).to_tuple()
+
+    return run

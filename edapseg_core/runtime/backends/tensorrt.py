@@ -1,0 +1,92 @@
+"""TensorRT 10.3 and later: building an FP16 engine once, and keeping it in the cache."""
+
+import hashlib
+import logging
+import time
+from pathlib import Path
+from typing import Any
+
+from edapseg_core.errors import BackendError
+from edapseg_core.runtime.backends.base import Backend, Engine, Shape
+from edapseg_core.runtime.backends.cuda import CudaEngine, describe_gpu
+from edapseg_core.runtime.model_file import ModelFile
+from edapseg_core.storage import cache_folder, write_atomically
+
+try:
+    import tensorrt as trt
+except ModuleNotFoundError:
+    import tensorrt_rtx as trt
+
+log = logging.getLogger(__name__)
+
+_LOGGER = trt.Logger(trt.Logger.ERROR)  # TensorRT takes one a process, and does not keep it alive
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+class TensorRTBackend(Backend):
+    name = "tensorrt"
+    precision = "fp16"
+
+    def __init__(self, model: ModelFile, threads: int | None) -> None:
+        super().__init__(model, threads)
+        if trt.__name__ == "tensorrt" and int(trt.__version__.split(".")[0]) < 10:
+            raise BackendError(f"TensorRT {trt.__version__} is too old; install 10.3 or later.")
+        self._gpu = describe_gpu()
+        self._runtime = trt.Runtime(_LOGGER)
+
+    def compile(self, shape: Shape) -> Engine:
+        path = plan_path(self.model, shape, self._gpu)
+        plan = read_plan(path)
+        engine = self._runtime.deserialize_cuda_engine(plan) if plan else None
+        if engine is None:
+            log.info(
+                "Building a TensorRT engine for %dx%d on %s. This happens once and can take "
+                "several minutes.",
+                *shape[::-1],
+                self._gpu,
+            )
+            start = time.monotonic()
+            plan = build_plan(self.model, shape)
+            log.info("Built the engine in %.0f s.", time.monotonic() - start)
+            write_plan(path, plan)
+            engine = self._runtime.deserialize_cuda_engine(plan)
+        if engine is None:
+            raise BackendError("TensorRT cannot load the engine it built; free some GPU memory.")
+        return CudaEngine(engine, self._runtime)
+
+
+def build_plan(model: ModelFile, shape: Shape) -> bytes:
+    """Strongly typed, as TensorRT 11 always is: the graph says what runs in FP16."""
+    builder = trt.Builder(_LOGGER)
+    strongly_typed: Any = getattr(trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED", None)
+    network = builder.create_network(0 if strongly_typed is None else 1 << int(strongly_typed))
+    parser = trt.OnnxParser(network, _LOGGER)
+    with model.graph("fp16") as graph:
+        if not parser.parse_from_file(str(graph)):
+            raise BackendError(f"TensorRT cannot read {model.path}: {parser.get_error(0).desc()}")
+        network.get_input(0).shape = (1, *shape, 3)
+        plan = builder.build_serialized_network(network, builder.create_builder_config())
+    if plan is None:
+        raise BackendError("TensorRT could not build an engine; its reason is printed above.")
+    return bytes(plan)
+
+
+def plan_path(model: ModelFile, shape: Shape, gpu: str) -> Path:
+    key = hashlib.sha256(f"{model.digest} {gpu} {trt.__name__} {trt.__version__}".encode())
+    return cache_folder("engines") / f"{shape[1]}x{shape[0]}-{key.hexdigest()[:24]}.engine"
+
+
+def read_plan(path: Path) -> bytes | None:
+    """None if it is missing or damaged. TensorRT itself may crash on a damaged plan."""
+    content = path.read_bytes() if path.is_file() else b""
+    checksum, plan = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+    return plan if hashlib.sha256(plan).digest() == checksum else None
+
+
+def write_plan(path: Path, plan: bytes) -> None:
+    try:
+        write_atomically(path, hashlib.sha256(plan).digest() + plan)
+    except OSError as error:
+        log.warning(
+            "The engine is not cached (%s); set XDG_CACHE_HOME to a writable folder.", error
+        )
