@@ -1,0 +1,1 @@
+"""Images, message payloads, videos, bags, overlays and the rendered street."""

@@ -1,0 +1,135 @@
+"""Segmenting a ROS 2 bag into a bag with the node's topics."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import apsw
+from rosbags.interfaces import (
+    Qos,
+    QosDurability,
+    QosHistory,
+    QosLiveliness,
+    QosReliability,
+    QosTime,
+)
+from rosbags.rosbag2 import Reader, ReaderError, StoragePlugin, Writer
+from rosbags.typesys import get_types_from_msg
+
+from edapseg_core.errors import InputError
+from edapseg_core.media.bag_reader import TYPES, read_frames
+from edapseg_core.media.frame_sets import FrameSet, stamp_of
+from edapseg_core.media.messages import IMAGE_TOPICS, LATCHED_TOPICS, NAVIGATION_TOPICS, Messages
+from edapseg_core.media.pipeline import Progress, prefetch
+from edapseg_core.media.sources import Job
+from edapseg_core.runtime import Result, Segmenter
+from edapseg_core.runtime.health import FrameCheck
+from edapseg_core.runtime.navigation import Navigator
+from edapseg_core.storage import atomic, refuse_existing
+
+log = logging.getLogger(__name__)
+
+_NAMESPACE = "/pano"
+_VISION_MSGS = {
+    "VisionClass": "uint16 class_id\nstring class_name",
+    "LabelInfo": "std_msgs/Header header\nvision_msgs/VisionClass[] class_map\nfloat32 threshold",
+}
+for _name, _definition in _VISION_MSGS.items():
+    TYPES.register(get_types_from_msg(_definition, f"vision_msgs/msg/{_name}"))
+
+
+def segment_bag(
+    segmenter: Segmenter, navigator: Navigator, job: Job, topic: str | None, progress: Progress
+) -> Iterator[str]:
+    """Yields a line for each frame that cannot be used, and goes on with the rest."""
+    refuse_existing(*job.outputs)
+    camera, sqlite = segmenter.camera, job.source.suffix == ".db3" or any(job.source.glob("*.db3"))
+    storage = StoragePlugin.SQLITE3 if sqlite else StoragePlugin.MCAP
+    try:
+        with (
+            Reader(job.source) as reader,
+            atomic(job.outputs[0]) as scratch,
+            Writer(scratch, version=8, storage_plugin=storage) as writer,  # 8 is what Humble plays
+        ):
+            recorder = _Recorder(writer, navigator)
+
+            def segment(frame_set: FrameSet) -> tuple[list[Any], Result]:
+                frames = [frame.rgb() for frame in frame_set.messages]
+                segmenter.camera = frame_set.camera
+                return frames, segmenter(frames)
+
+            reason = "Video needs a key frame, and a rig's stamps must agree."
+            for frame_set, outcome in prefetch(
+                segment, read_frames(reader, camera, topic, progress)
+            ):
+                try:
+                    recorder.add(frame_set.messages[0], *outcome.result())
+                except InputError as error:
+                    reason = str(error)
+                    yield f"{job.source}, at {stamp_of(frame_set.messages[0]) / 1e9:.3f} s: {error}"
+            if not recorder.connections:
+                raise InputError(f"No frame could be used. {reason}")
+    except (ReaderError, apsw.Error) as error:
+        raise InputError(
+            f"{job.source} cannot be read ({error}). If its recording was cut off, repair it with "
+            "`ros2 bag reindex` or `mcap recover`."
+        ) from None
+    except InputError as error:
+        raise InputError(f"{job.source}: {error}") from None
+    finally:
+        segmenter.camera = camera
+
+
+class _Recorder:
+    def __init__(self, writer: Writer, navigator: Navigator) -> None:
+        self.connections: dict[str, Any] = {}
+        self._writer, self._navigator, self._check = writer, navigator, FrameCheck()
+        self._messages = Messages(lambda name, /, **fields: TYPES.types[name](**fields))
+        self._withheld: set[str] = set()
+
+    def add(self, frame: Any, frames: list[Any], result: Result) -> None:
+        stamp, stitched = stamp_of(frame), result.view.camera.type in ("dual_fisheye", "rig")
+        # The raw overlay, and a panorama that is the input itself, would only fill the disk.
+        wanted = IMAGE_TOPICS.keys() - {"overlay", *(() if stitched else ("panorama",))}
+        messages = (
+            []
+            if self.connections
+            else [*self._messages.latched(LATCHED_TOPICS, result.info, stamp)]
+        )
+        messages += self._messages.images(wanted, result, stamp, frame.header.frame_id)
+        if self._navigator.drivable:
+            if not (fault := self._check.fault(frames, result)):
+                messages += self._messages.navigation(
+                    NAVIGATION_TOPICS, result, self._navigator, stamp
+                )
+            elif fault not in self._withheld:
+                self._withheld.add(fault)
+                log.warning(
+                    "As in the node, %s frames get no scan; the first is at %.3f s.",
+                    fault,
+                    stamp / 1e9,
+                )
+        for topic, message in messages:
+            if topic not in self.connections:
+                self.connections[topic] = self._writer.add_connection(
+                    f"{_NAMESPACE}/{topic}",
+                    message.__msgtype__,
+                    typestore=TYPES,
+                    offered_qos_profiles=[_qos(topic)],
+                )
+            self._writer.write(
+                self.connections[topic],
+                frame.recorded,
+                TYPES.serialize_cdr(message, message.__msgtype__),
+            )
+
+
+def _qos(topic: str) -> Qos:
+    durability = (
+        QosDurability.TRANSIENT_LOCAL if topic in LATCHED_TOPICS else QosDurability.VOLATILE
+    )
+    default = QosTime(0, 0)
+    return Qos(
+        QosHistory.KEEP_LAST, 1, QosReliability.RELIABLE, durability, default, default,
+        QosLiveliness.AUTOMATIC, default, avoid_ros_namespace_conventions=False,
+    )  # fmt: skip

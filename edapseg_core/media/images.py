@@ -1,0 +1,76 @@
+"""Image files, in and out."""
+
+import io
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from edapseg_core.errors import InputError
+from edapseg_core.runtime.segmenter import MAX_PIXELS, check_frame_size
+from edapseg_core.storage import write_atomically
+
+IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+
+Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, MAX_PIXELS)
+
+
+def list_files(folder: Path, suffixes: set[str] = IMAGE_SUFFIXES) -> list[Path]:
+    """At any depth, sorted, without hidden files and folders."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in suffixes
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and not path.is_dir()
+    )
+
+
+def decode_image(content: bytes | memoryview, origin: object) -> np.ndarray:
+    """H x W x 3 uint8 RGB, upright by its EXIF tag, whatever the file's depth and channels."""
+    _open(content, origin)
+    bgr = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
+    if bgr is None:
+        raise InputError(f"{origin} is damaged or cut short.")
+    return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, bgr)
+
+
+def read_image(path: Path) -> np.ndarray:
+    return decode_image(path.read_bytes(), path)
+
+
+def read_label(path: Path) -> np.ndarray:
+    """H x W uint8 ids. A palette PNG gives its indices, not its colours."""
+    image = _open(path.read_bytes(), path)
+    try:
+        ids = np.asarray(image)
+    except OSError as error:
+        raise InputError(f"{path} is damaged or cut short ({error}).") from None
+    if ids.ndim != 2:
+        raise InputError(f"{path} is {image.mode}; save a mask as one channel of class ids.")
+    if ids.dtype.itemsize > 1 and not 0 <= ids.min() <= ids.max() <= 255:
+        raise InputError(f"{path} holds ids outside 0 to 255.")
+    return ids.astype(np.uint8)
+
+
+def encode_image(image: np.ndarray, suffix: str) -> bytes:
+    """`image` is H x W x 3 uint8 RGB, or an H x W mask."""
+    stored = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.ndim == 3 else image
+    return cv2.imencode(suffix, stored)[1].tobytes()
+
+
+def write_image(path: Path, image: np.ndarray) -> None:
+    write_atomically(path, encode_image(image, path.suffix))
+
+
+def _open(content: bytes | memoryview, origin: object) -> Image.Image:
+    """Read only the header, and refuse a size past the limit."""
+    try:
+        image = Image.open(io.BytesIO(content))
+        check_frame_size(*image.size)
+    except UnidentifiedImageError:
+        raise InputError(f"{origin} is not a JPEG, PNG, WebP, TIFF or BMP image.") from None
+    except (ValueError, OSError, Image.DecompressionBombError) as error:
+        raise InputError(f"{origin}: {error}") from None
+    return image

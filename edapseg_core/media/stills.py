@@ -1,0 +1,27 @@
+"""Segmenting image files."""
+
+from collections.abc import Iterable, Iterator
+
+from edapseg_core.errors import InputError
+from edapseg_core.media.images import read_image, write_image
+from edapseg_core.media.overlay import overlay
+from edapseg_core.media.pipeline import prefetch
+from edapseg_core.media.sources import Job
+from edapseg_core.runtime import Segmenter
+
+
+def segment_images(segmenter: Segmenter, jobs: Iterable[Job]) -> Iterator[str]:
+    """Yields a line for each file that cannot be used, and goes on with the rest."""
+
+    def segment(job: Job) -> str | None:
+        try:
+            result = segmenter(read_image(job.source))
+        except (InputError, OSError) as error:
+            return str(error) if str(job.source) in str(error) else f"{job.source}: {error}"
+        for path, image in zip(
+            job.outputs, (result.semantic, result.unknown, overlay(result)), strict=True
+        ):
+            write_image(path, image)
+        return None
+
+    return filter(None, (outcome.result() for _, outcome in prefetch(segment, jobs)))
