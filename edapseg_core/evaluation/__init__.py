@@ -1,0 +1,1 @@
+"""Dataset layouts, metrics and reports."""
