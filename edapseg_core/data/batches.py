@@ -1,0 +1,98 @@
+"""Batches that depend only on the seed, the step and the process, so that a run resumes exactly."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor
+from typing_extensions import NotRequired
+
+from edapseg_core.data.crops import CropSampler, CropSettings, Window, fit
+from edapseg_core.data.distortions import distort
+from edapseg_core.data.outliers import paste_outliers
+from edapseg_core.evaluation.dataset import Dataset, DatasetSettings
+from edapseg_core.geometry.views import resample
+from edapseg_core.labels import GROUND, UNKNOWN, UNOBSERVED, membership
+from edapseg_core.settings import Settings
+
+
+class DataSettings(Settings):
+    classes: str | tuple[str, ...]  # a table of `labels.py`, a file with a name a line, or names
+    ground: tuple[str, ...] = GROUND
+    source: DatasetSettings
+    target: DatasetSettings | None = None
+    scored: DatasetSettings | None = None
+    batch: PositiveInt = 2  # crops from each domain, for each process
+    crop: CropSettings = CropSettings()
+    distort: bool = False
+    outliers: float = Field(default=0, ge=0, le=1)  # the share of crops that get pasted objects
+    workers: int | None = Field(default=None, ge=0)
+
+
+class Batch(TypedDict):
+    source: Tensor  # B x S x S x 3 uint8 RGB
+    labels: Tensor  # B x S x S uint8; 255 = ignore
+    target: NotRequired[Tensor]  # as `source`
+    filled: NotRequired[Tensor]  # B x S x S bool: where the target crops show anything
+    windows: NotRequired[list[Window]]  # of the target crops
+
+
+class TrainingBatches(torch.utils.data.Dataset[Batch]):
+    """Indexed by (step, rank). `sources` pairs labelled datasets with their shares of crops."""
+
+    def __init__(
+        self,
+        settings: DataSettings,
+        sources: Sequence[tuple[Dataset, float]],
+        target: Dataset | None,
+        seed: int,
+    ) -> None:
+        self.settings, self.seed = settings, seed
+        self.class_names = sources[0][0].class_names
+        self.sources = [CropSampler(dataset, settings.crop) for dataset, _ in sources]
+        self.shares = np.array([share for _, share in sources]) / sum(share for _, share in sources)
+        self.target = None if target is None else CropSampler(target, settings.crop)
+
+    def class_frequencies(self) -> np.ndarray:
+        """K float64: each class's share of the labelled pixels, over the mixture of sources."""
+        return self.shares @ [
+            source.counts.sum(axis=0) / source.counts.sum() for source in self.sources
+        ]
+
+    def __getitem__(self, key: tuple[int, int]) -> Batch:
+        random, settings = np.random.default_rng([self.seed, *key]), self.settings
+        choices = random.choice(len(self.sources), settings.batch, p=self.shares)
+        images, labels, _ = zip(*(self.sources[i].draw(random) for i in choices), strict=True)
+        for index in np.flatnonzero(random.random(settings.batch) < settings.outliers):
+            ground, unknown = (
+                membership(self.class_names, settings.ground),
+                self.class_names.index(UNKNOWN),
+            )
+            paste_outliers(images[index], labels[index], images[index - 1], ground, unknown, random)
+        if settings.distort:
+            images = tuple(distort(image, random) for image in images)
+        batch = Batch(source=_stack(images), labels=_stack(labels))
+        if self.target is not None:
+            crops = [self.target.draw(random) for _ in range(settings.batch)]
+            images, labels, windows = zip(*crops, strict=True)
+            batch["target"], batch["filled"] = _stack(images), _stack(labels) != UNOBSERVED
+            batch["windows"] = list(windows)
+        return batch
+
+
+class ScoredImages(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
+    """Whole images (1 x h x w x 3 uint8) at the protocol's size, with full-size H x W labels."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+
+    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+        rgb, ids = self.dataset.load(index)
+        size = fit(ids.shape, self.dataset.settings.size or self.dataset.layout.scored_size)
+        return _stack([resample(rgb, size)]), torch.from_numpy(ids)
+
+
+def _stack(arrays: Sequence[np.ndarray]) -> Tensor:
+    return torch.from_numpy(np.stack(arrays))

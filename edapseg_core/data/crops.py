@@ -1,0 +1,107 @@
+"""Drawing training crops from one dataset."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from edapseg_core.data.census import take_census
+from edapseg_core.evaluation.dataset import Dataset
+from edapseg_core.geometry.views import enlarge, resample
+from edapseg_core.labels import UNOBSERVED
+from edapseg_core.settings import Settings
+
+_TRIES = 10
+
+
+class RareClassSettings(Settings):
+    temperature: PositiveFloat = 0.01
+    image_pixels: int = Field(default=3000, ge=0)  # of the class, for an image to be drawn for it
+    crop_pixels: int = Field(default=1500, ge=0)
+
+
+class CropSettings(Settings):
+    size: int = Field(default=512, ge=64, multiple_of=32)
+    zoom: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)  # drawn log-uniformly
+    max_class_share: float = Field(default=1.0, gt=0, le=1)  # above it, a crop is drawn again
+    rare_classes: RareClassSettings | None = None
+
+
+@dataclass(frozen=True)
+class Window:
+    """Where a crop lies in sample `index`, once that is scaled to `size` (width, height)."""
+
+    index: int
+    size: tuple[int, int]
+    left: int
+    top: int
+    side: int
+    flipped: bool
+
+    def cut(self, scaled: np.ndarray) -> np.ndarray:
+        crop = scaled[self.top : self.top + self.side, self.left : self.left + self.side]
+        return np.ascontiguousarray(crop[:, ::-1] if self.flipped else crop)
+
+
+def fit(
+    shape: tuple[int, ...], box: tuple[int, int] | None, zoom: float = 1, least: int = 1
+) -> tuple[int, int]:
+    """Width and height of `shape` fitted to `box` and zoomed, with no side under `least`."""
+    height, width = shape[:2]
+    scale = zoom * (min(box[0] / width, box[1] / height) if box else 1)
+    scale = max(scale, least / min(width, height))
+    return round(width * scale), round(height * scale)
+
+
+def rare_class_probabilities(counts: np.ndarray, settings: RareClassSettings) -> np.ndarray:
+    """K float64 from N x K pixel counts: softmax((1 - frequency) / temperature), as in DAFormer."""
+    logits = (1 - counts.sum(axis=0) / counts.sum()) / settings.temperature
+    available = (counts > settings.image_pixels).any(axis=0)
+    if not available.any():
+        return np.zeros(len(logits))
+    odds = np.exp(np.where(available, logits - logits[available].max(), -np.inf))
+    return odds / odds.sum()
+
+
+class CropSampler:
+    def __init__(self, dataset: Dataset, settings: CropSettings) -> None:
+        self.dataset, self.settings = dataset, settings
+        self.counts = take_census(dataset)
+        self._labelled = dataset.role == "source"
+        self._rare = settings.rare_classes if self._labelled else None
+        self._class_odds = (
+            rare_class_probabilities(self.counts, self._rare) if self._rare else np.zeros(1)
+        )
+
+    def draw(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Window]:
+        """A crop (S x S x 3 uint8), its ids (S x S uint8), and where it came from."""
+        wanted, index = None, int(random.integers(len(self.dataset)))
+        if self._rare and self._class_odds.any():
+            wanted = random.choice(len(self._class_odds), p=self._class_odds)
+            index = int(
+                random.choice(np.flatnonzero(self.counts[:, wanted] > self._rare.image_pixels))
+            )
+        rgb, ids = self.dataset.load(index)
+        zoom = np.exp(random.uniform(*np.log(self.settings.zoom)))
+        size = fit(ids.shape, self.dataset.settings.size, zoom, self.settings.size)
+        ids = enlarge(ids, size)
+        for _ in range(_TRIES + 1):
+            window = self._varied_window(random, index, ids)
+            if not self._rare or wanted is None:
+                break
+            if np.count_nonzero(window.cut(ids) == wanted) > self._rare.crop_pixels:
+                break
+        return window.cut(resample(rgb, size)), window.cut(ids), window
+
+    def _varied_window(self, random: np.random.Generator, index: int, ids: np.ndarray) -> Window:
+        (height, width), side = ids.shape, self.settings.size
+        for _ in range(_TRIES + 1):
+            left, top = random.integers((width - side + 1, height - side + 1)).tolist()
+            window = Window(index, (width, height), left, top, side, random.random() < 0.5)
+            if not self._labelled or self.settings.max_class_share == 1:
+                break
+            sparse = ids[top : top + side : 4, left : left + side : 4]
+            counts = np.bincount(sparse.ravel(), minlength=256)[:UNOBSERVED]
+            if counts.max() < self.settings.max_class_share * counts.sum():
+                break
+        return window

@@ -1,0 +1,59 @@
+"""Labels that nobody had to draw, written as `folder` datasets: a teacher's, and the renderer's."""
+
+from pathlib import Path
+
+import numpy as np
+from rich.progress import track
+
+from edapseg_core.evaluation.dataset import Dataset
+from edapseg_core.geometry.views import Band, enlarge, resample
+from edapseg_core.labels import UNKNOWN, UNOBSERVED
+from edapseg_core.media import street
+from edapseg_core.media.images import write_image
+from edapseg_core.runtime import Segmenter
+
+_TEACHER_ROWS = 720  # a pinhole frame is enlarged to this, so that thin things fill a patch
+
+
+def label_with_teacher(
+    teacher: Segmenter, images: Dataset, out: Path, min_confidence: float
+) -> None:
+    """Pixels that the teacher doubts are ignored. A panorama is stored as its band."""
+    for index in track(range(len(images)), "Labelling"):
+        rgb, _ = images.load(index)
+        height, width = rgb.shape[:2]
+        if width >= 2 * height:
+            around = teacher.model.info.band.width
+            seen = rgb = resample(rgb, (around, around * height // width))
+        else:
+            seen = resample(rgb, (_TEACHER_ROWS * width // height, _TEACHER_ROWS))
+        result = teacher(seen)
+        sure = np.where(result.confidence >= 255 * min_confidence, result.semantic, UNOBSERVED)
+        semantic, sure = (
+            enlarge(ids.astype(np.uint8), rgb.shape[1::-1]) for ids in (result.semantic, sure)
+        )
+        rows = (semantic != UNOBSERVED).any(axis=1)
+        _write_pair(out, index, rgb[rows], sure[rows])
+    (out / "classes.txt").write_text("\n".join(teacher.class_names), "utf-8")
+
+
+def render_streets(count: int, band: Band, out: Path) -> None:
+    rows = slice(*(round((90 - angle) / 360 * band.width) for angle in (band.top, band.bottom)))
+    for seed in track(range(1, count + 1), "Rendering streets"):
+        scene, random = street.Street(seed, obstacles=7), np.random.default_rng(seed)
+        x, y, height = random.uniform((-5, -0.5, 0.5), (5, 0.5, 1.8))
+        if seed % 3 == 0:  # from the sidewalk, and close to an obstacle
+            y = scene.half_width + 1.6
+        distance, bearing = random.uniform(0.9, 2), random.uniform(0, 2 * np.pi)
+        size, colour = tuple(random.uniform(0.3, 0.9, 3)), random.uniform(20, 230, 3)
+        scene.add(
+            UNKNOWN, x + distance * np.cos(bearing), y + distance * np.sin(bearing), size, colour
+        )
+        view = scene.render(band.width, x, y, height)
+        _write_pair(out, seed, view.rgb[rows], view.labels[rows])
+    (out / "classes.txt").write_text("\n".join(street.CLASSES), "utf-8")
+
+
+def _write_pair(out: Path, number: int, rgb: np.ndarray, ids: np.ndarray) -> None:
+    write_image(out / "images" / f"{number:06}.jpg", rgb)
+    write_image(out / "masks" / f"{number:06}.png", ids)

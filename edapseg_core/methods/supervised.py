@@ -1,0 +1,125 @@
+"""Training on labelled crops. Every other method builds on this one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from lightning import LightningModule
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from edapseg_core.data.batches import Batch
+from edapseg_core.errors import EdapsegError
+from edapseg_core.labels import UNOBSERVED
+from edapseg_core.networks.heads import resize
+from edapseg_core.networks.network import Network
+from edapseg_core.settings import Settings
+
+_NORMS = (nn.LayerNorm, nn.BatchNorm2d, nn.GroupNorm)
+
+
+class OptimiserSettings(Settings):
+    """AdamW, with a linear warm-up and then a linear decay to zero."""
+
+    learning_rate: PositiveFloat = 6e-5  # of the encoder
+    head_factor: PositiveFloat = 10  # for everything else
+    weight_decay: NonNegativeFloat = 0.01
+    warm_up_steps: NonNegativeInt = 1500
+
+
+class LossSettings(Settings):
+    stride: PositiveInt = 1  # only every nth row and column counts, which is cheaper on a CPU
+    class_balance: float = Field(default=0, ge=0, le=1)  # weights are frequency to minus this
+
+
+class Supervised(LightningModule):
+    class_weights: Tensor
+
+    def __init__(
+        self,
+        network: Network,
+        class_names: Sequence[str],
+        frequencies: np.ndarray,
+        optimiser: OptimiserSettings,
+        loss: LossSettings,
+    ) -> None:
+        """`frequencies` is K float: each class's share of the labelled pixels."""
+        super().__init__()
+        self.network, self.class_names = network, tuple(class_names)
+        self.optimiser_settings, self.stride = optimiser, loss.stride
+        weights = np.where(frequencies > 0, frequencies, frequencies.max()) ** -loss.class_balance
+        scaled = torch.tensor(weights / (weights @ frequencies), dtype=torch.float32)
+        self.register_buffer("class_weights", scaled, persistent=False)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """The terms of the objective, by name, each with its weight applied."""
+        logits = self.network(batch["source"])
+        return {"source": self.cross_entropy(logits, self.thin(batch["labels"])).mean()}
+
+    def thin(self, maps: Tensor) -> Tensor:
+        """B x S x S to the pixels that the loss looks at."""
+        return maps[:, self.stride // 2 :: self.stride, self.stride // 2 :: self.stride]
+
+    def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """B x H x W from B x K x h x w `logits` and B x H x W `labels`; 0 where they are 255."""
+        logits = resize(logits.float(), labels.shape)
+        return F.cross_entropy(
+            logits, labels.long(), self.class_weights, ignore_index=UNOBSERVED, reduction="none"
+        )
+
+    def training_step(self, batch: Batch) -> Tensor:
+        losses = self.losses(batch)
+        total = torch.stack(list(losses.values())).sum()
+        if not total.isfinite():
+            terms = ", ".join(f"{name} {value.item():.3g}" for name, value in losses.items())
+            raise EdapsegError(
+                f"The loss is not finite at step {self.global_step} ({terms}). The last checkpoint "
+                "is intact; resume with precision=32-true, or start_from it at a lower rate."
+            )
+        self.log_dict({f"loss/{name}": value for name, value in losses.items()}, batch_size=1)
+        self.log("loss", total, prog_bar=True, logger=False, batch_size=1)
+        return total
+
+    def validation_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+        """H x W uint8 classes. As in the papers, logits are resized to the label's size first."""
+        pixels, label = batch
+        logits = resize(self.network(pixels).float(), label.shape)
+        return logits.permute(0, 2, 3, 1).argmax(dim=-1)[0].byte()
+
+    def transfer_batch_to_device(
+        self, batch: Any, device: torch.device, dataloader_idx: int
+    ) -> Any:
+        if isinstance(batch, dict):  # Lightning's own refuses the frozen windows
+            return {
+                k: v.to(device, non_blocking=True) if isinstance(v, Tensor) else v
+                for k, v in batch.items()
+            }
+        return super().transfer_batch_to_device(batch, device, dataloader_idx)
+
+    def configure_optimizers(self) -> Any:
+        settings, steps, encoder = (
+            self.optimiser_settings,
+            self.trainer.max_steps,
+            self.network.encoder,
+        )
+        in_encoder = set(encoder.parameters())
+        in_norms = {p for m in encoder.modules() if isinstance(m, _NORMS) for p in m.parameters()}
+        trained = [p for p in self.parameters() if p.requires_grad]
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in trained if p in in_encoder and p not in in_norms]},
+            {"params": [p for p in trained if p in in_norms], "weight_decay": 0.0},
+            {
+                "params": [p for p in trained if p not in in_encoder],
+                "lr": settings.learning_rate * settings.head_factor,
+            },
+        ]
+        optimiser = torch.optim.AdamW(
+            groups, settings.learning_rate, weight_decay=settings.weight_decay, foreach=True
+        )
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimiser,
+            lambda step: min(1, (step + 1) / (settings.warm_up_steps + 1)) * (1 - step / steps),
+        )
+        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

@@ -1,0 +1,164 @@
+"""Encoders, from a normalised B x 3 x H x W image to B x C x h x w features, fine to coarse."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from edapseg_core.errors import InputError, suggest
+
+Pretrained = bool | Path  # from Hugging Face, not at all, or from a folder
+
+MOBILE = "mobile"
+_MOBILE_SOURCE = "mobilenetv4_conv_small.e2400_r224_in1k"
+_MIT_DEPTHS = {
+    "mit_b0": (2, 2, 2, 2),
+    "mit_b1": (2, 2, 2, 2),
+    "mit_b2": (3, 4, 6, 3),
+    "mit_b3": (3, 4, 18, 3),
+    "mit_b4": (3, 8, 27, 3),
+    "mit_b5": (3, 6, 40, 3),
+}
+_DINOV2_SIZES = {"dinov2_small": (384, 12), "dinov2_base": (768, 12), "dinov2_large": (1024, 24)}
+
+
+class Encoder(nn.Module):
+    channels: list[int]
+    strides: list[int]
+
+
+class Mobile(Encoder):
+    """MobileNetV4-conv-small without its widest layer and four residual blocks, for speed."""
+
+    def __init__(self, pretrained: Pretrained) -> None:
+        super().__init__()
+        full = _from_timm(_MOBILE_SOURCE, pretrained)
+        first, second, third, fourth = full.blocks[:4]
+        self.stem = nn.Sequential(full.conv_stem, full.bn1)
+        self.stages = nn.ModuleList(
+            [first, second, nn.Sequential(*third[:3], third[5]), fourth[:4]]
+        )
+        self.channels, self.strides = [32, 64, 96, 128], [4, 8, 16, 32]
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        features = [self.stem(image)]
+        for stage in self.stages:
+            features.append(stage(features[-1]))
+        return features[1:]
+
+
+class Timm(Encoder):
+    def __init__(self, name: str, pretrained: Pretrained, options: dict[str, Any]) -> None:
+        super().__init__()
+        self.model = _from_timm(name, pretrained, features_only=True, **options)
+        info = self.model.feature_info
+        self._first = sum(stride < 4 for stride in info.reduction())
+        self.channels, self.strides = (
+            info.channels()[self._first :],
+            info.reduction()[self._first :],
+        )
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        features = self.model(image)[self._first :]
+        if getattr(self.model, "output_fmt", None) == "NHWC":
+            return [feature.permute(0, 3, 1, 2) for feature in features]
+        return features
+
+
+class MixTransformer(Encoder):
+    def __init__(self, name: str, pretrained: Pretrained) -> None:
+        from transformers import SegformerConfig, SegformerModel
+
+        super().__init__()
+        self.channels = [32, 64, 160, 256] if name == "mit_b0" else [64, 128, 320, 512]
+        self.strides = [4, 8, 16, 32]
+        config = SegformerConfig(hidden_sizes=self.channels, depths=list(_MIT_DEPTHS[name]))
+        self.model = _from_transformers(SegformerModel, config, f"nvidia/{name}", pretrained)
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        return list(self.model(image, output_hidden_states=True).hidden_states)
+
+
+class Dinov2(Encoder):
+    """Three of its layers. The image is shrunk by 14/16, so that a patch covers 16 pixels."""
+
+    def __init__(self, name: str, pretrained: Pretrained) -> None:
+        from transformers import Dinov2Config, Dinov2Model
+
+        super().__init__()
+        width, depth = _DINOV2_SIZES[name]
+        config = Dinov2Config(
+            hidden_size=width,
+            num_hidden_layers=depth,
+            num_attention_heads=width // 64,
+            image_size=518,
+        )
+        self.model = _from_transformers(Dinov2Model, config, f"facebook/{name}", pretrained)
+        self.model.embeddings.mask_token.requires_grad_(False)
+        self.channels, self.strides = [width] * 3, [8, 16, 16]
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        rows, columns = image.shape[2] // 16, image.shape[3] // 16
+        image = F.interpolate(image, (rows * 14, columns * 14), mode="bilinear")
+        layers = self.model(image, output_hidden_states=True).hidden_states[1:]
+        early, middle, last = (
+            self.model.layernorm(layers[index][:, 1:])
+            .unflatten(1, (rows, columns))
+            .permute(0, 3, 1, 2)
+            for index in (len(layers) // 4 - 1, len(layers) * 2 // 3 - 1, -1)
+        )
+        return [F.interpolate(early, scale_factor=2.0, mode="bilinear"), middle, last]
+
+
+def make_encoder(name: str, pretrained: Pretrained, options: dict[str, Any]) -> Encoder:
+    if name == MOBILE:
+        return Mobile(pretrained)
+    if name in _MIT_DEPTHS:
+        return MixTransformer(name, pretrained)
+    if name in _DINOV2_SIZES:
+        return Dinov2(name, pretrained)
+    if timm.is_model(name):
+        return Timm(name, pretrained, options)
+    choices = [MOBILE, *_MIT_DEPTHS, *_DINOV2_SIZES]
+    raise InputError(
+        f"Unknown encoder '{name}'. {suggest(name, choices)} Any timm model also works."
+    )
+
+
+def _from_timm(name: str, pretrained: Pretrained, **options: Any) -> Any:
+    if isinstance(pretrained, Path):
+        options["pretrained_cfg_overlay"] = {"file": str(pretrained / "model.safetensors")}
+    with _needing_weights(f"timm/{name}", pretrained):
+        return timm.create_model(name, pretrained=bool(pretrained), **options)
+
+
+def _from_transformers(kind: Any, config: Any, repository: str, pretrained: Pretrained) -> Any:
+    if not pretrained:
+        return kind(config)
+    repository = repository.replace("_", "-")
+    with _needing_weights(repository, pretrained):
+        origin = repository if pretrained is True else pretrained.resolve(strict=True)
+        model, report = kind.from_pretrained(origin, config=config, output_loading_info=True)
+        if report["missing_keys"]:  # transformers would fill them at random
+            raise OSError(f"{len(report['missing_keys'])} tensors are missing")
+    return model.train()
+
+
+@contextmanager
+def _needing_weights(repository: str, pretrained: Pretrained) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the hub clients raise many kinds
+        origin = pretrained if isinstance(pretrained, Path) else "Hugging Face"
+        reason = str(error).partition("\n")[0]
+        if not pretrained:
+            raise InputError(f"Cannot build {repository}: {reason}") from error
+        raise InputError(
+            f"Cannot load the pretrained weights of {repository} from {origin} ({reason}). "
+            "Download them and set network.pretrained=FOLDER, or ask for random weights with "
+            "network.pretrained=false."
+        ) from error

@@ -1,0 +1,67 @@
+"""Heads. Each fuses an encoder's features into one B x `width` x h x w map."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def resize(features: Tensor, size: tuple[int, ...]) -> Tensor:
+    """Bilinear, to the height and width that `size` ends with."""
+    return F.interpolate(features, size[-2:], mode="bilinear")
+
+
+def conv_block(
+    inputs: int, outputs: int, kernel: int = 1, dilation: int = 1, groups: int = 1
+) -> nn.Sequential:
+    padding = dilation * (kernel // 2)
+    convolution = nn.Conv2d(inputs, outputs, kernel, 1, padding, dilation, groups, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def separable_block(inputs: int, outputs: int, dilation: int = 1) -> nn.Sequential:
+    return nn.Sequential(
+        conv_block(inputs, inputs, 3, dilation, inputs), conv_block(inputs, outputs)
+    )
+
+
+class LightHead(nn.Module):
+    """A feature pyramid down to 1/8 scale. Its finest level is separable, as it is the dearest."""
+
+    def __init__(self, channels: list[int], strides: list[int], width: int) -> None:
+        super().__init__()
+        self.width, self._first = width, sum(stride < 8 for stride in strides)
+        levels = channels[self._first :]
+        self.lateral = nn.ModuleList(conv_block(inputs, width) for inputs in levels)
+        self.blend = nn.ModuleList(
+            [separable_block(width, width), *(conv_block(width, width, 3) for _ in levels[2:])]
+        )
+
+    def forward(self, features: list[Tensor]) -> Tensor:
+        levels = [
+            lateral(f) for lateral, f in zip(self.lateral, features[self._first :], strict=True)
+        ]
+        fused = levels.pop()
+        for level in reversed(range(len(levels))):
+            fused = self.blend[level](levels[level] + resize(fused, levels[level].shape))
+        return fused
+
+
+class DAFormerHead(nn.Module):
+    """Every stage at the finest one's scale, then separable ASPP and a 3 x 3 bottleneck."""
+
+    def __init__(self, channels: list[int], strides: list[int], width: int) -> None:
+        super().__init__()
+        self.width, stacked = width, width * len(channels)
+        self.embed = nn.ModuleList(nn.Conv2d(inputs, width, 1) for inputs in channels)
+        self.aspp = nn.ModuleList(
+            [conv_block(stacked, width), *(separable_block(stacked, width, d) for d in (6, 12, 18))]
+        )
+        self.bottleneck = conv_block(width * len(self.aspp), width, 3)
+
+    def forward(self, features: list[Tensor]) -> Tensor:
+        finest, *others = (embed(f) for embed, f in zip(self.embed, features, strict=True))
+        stacked = torch.cat([finest, *(resize(other, finest.shape) for other in others)], dim=1)
+        return self.bottleneck(torch.cat([branch(stacked) for branch in self.aspp], dim=1))
+
+
+HEADS = {"light": LightHead, "daformer": DAFormerHead}

@@ -1,0 +1,77 @@
+"""A whole segmentation network: encoder, head, attention and classifier."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+
+from edapseg_core.networks.encoders import MOBILE, make_encoder
+from edapseg_core.networks.euler_margin import AttentionSettings, EulerMarginAttention
+from edapseg_core.networks.heads import HEADS
+from edapseg_core.settings import Settings
+
+_IMAGENET_MEAN, _IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+
+
+class NetworkSettings(Settings):
+    encoder: str = MOBILE
+    encoder_options: dict[str, Any] = Field(default_factory=dict)  # for `timm.create_model`
+    pretrained: bool | Path = True
+    frozen_encoder: bool = False
+    head: Literal["light", "daformer"] = "light"
+    width: int | None = Field(default=None, gt=0)  # by default the head's own: 64 or 256
+    attention: AttentionSettings | None = None
+
+    @property
+    def head_width(self) -> int:
+        return self.width or {"light": 64, "daformer": 256}[self.head]
+
+    @model_validator(mode="after")
+    def _check(self) -> "NetworkSettings":
+        if self.attention and self.head_width % (2 * self.attention.heads):
+            raise ValueError(
+                f"{self.head_width} channels do not split into pairs for each attention head."
+            )
+        return self
+
+
+class Network(nn.Module):
+    """B x H x W x 3 RGB pixels, 0 to 255, to B x K x h x w logits at the head's scale."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, settings: NetworkSettings, classes: int) -> None:
+        super().__init__()
+        self.frozen_encoder, self.width = settings.frozen_encoder, settings.head_width
+        self.encoder = make_encoder(settings.encoder, settings.pretrained, settings.encoder_options)
+        self.head = HEADS[settings.head](self.encoder.channels, self.encoder.strides, self.width)
+        self.attention = (
+            EulerMarginAttention(self.width, settings.attention)
+            if settings.attention
+            else nn.Identity()
+        )
+        self.classifier = nn.Sequential(nn.Dropout2d(0.1), nn.Conv2d(self.width, classes, 1))
+        self.register_buffer("mean", torch.tensor(_IMAGENET_MEAN)[:, None, None], persistent=False)
+        self.register_buffer("std", torch.tensor(_IMAGENET_STD)[:, None, None], persistent=False)
+        if self.frozen_encoder:
+            self.encoder.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> "Network":
+        super().train(mode)
+        self.encoder.train(mode and not self.frozen_encoder)
+        return self
+
+    def features(self, pixels: Tensor) -> Tensor:
+        """B x `width` x h x w, from before the attention."""
+        # TensorRT cannot transpose uint8, so the cast comes first.
+        image = (pixels.float().permute(0, 3, 1, 2) - self.mean) / self.std
+        return self.head(self.encoder(image))
+
+    def classify(self, features: Tensor) -> Tensor:
+        return self.classifier(self.attention(features))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.classify(self.features(pixels))

@@ -1,0 +1,1 @@
+"""Recipes, fitting in stages, and export."""

@@ -1,0 +1,192 @@
+"""From a checkpoint to a model file that has been checked against PyTorch."""
+
+import logging
+import platform
+import time
+import timeit
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from edapseg_core.errors import BackendError, InputError
+from edapseg_core.evaluation.dataset import Dataset
+from edapseg_core.geometry.camera import Camera
+from edapseg_core.geometry.view_choice import make_view
+from edapseg_core.geometry.views import MIN_INPUT, Band
+from edapseg_core.labels import UNOBSERVED
+from edapseg_core.media.street import Street
+from edapseg_core.networks.heads import resize
+from edapseg_core.networks.network import Network
+from edapseg_core.runtime import Segmenter
+from edapseg_core.runtime.backends import open_backend
+from edapseg_core.runtime.backends.base import Backend, as_cells
+from edapseg_core.runtime.model_file import PROBE, TRAINABLE, ModelFile, ModelInfo, write_model_file
+from edapseg_core.runtime.probe import Probe, tile
+from edapseg_core.settings import validate
+from edapseg_core.storage import atomic
+from edapseg_core.training import graphs
+from edapseg_core.training.calibration import calibrate_threshold
+from edapseg_core.training.checkpoints import Checkpoint, read_checkpoint
+from edapseg_core.training.graphs import Deployed
+from edapseg_core.training.recipe import Recipe, overridden
+
+log = logging.getLogger(__name__)
+
+FLOAT_AGREEMENT, INT8_AGREEMENT = 0.99, 0.97
+_CALIBRATION_IMAGES = 64  # from each of source and target
+_PROBE_SURROUNDINGS = (MIN_INPUT, (448, 2176), (640, 384))
+
+
+def export(run: Path, out: Path, overrides: Sequence[str] = ()) -> ModelInfo:
+    """`overrides` change how the run is exported, or where its data now lies."""
+    if out.suffix != ".edapseg":
+        raise InputError(f"The model file's name must end in .edapseg, unlike {out}.")
+    if fixed := [text for text in overrides if not text.startswith(("export.", "data."))]:
+        raise InputError(
+            f"'{fixed[0]}' was fixed by training; export takes export.* and data.* only."
+        )
+    checkpoint = read_checkpoint(run)
+    recipe = validate(Recipe, overridden(checkpoint.recipe.model_dump(mode="json"), overrides), run)
+    checkpoint, names = replace(checkpoint, recipe=recipe), checkpoint.class_names
+    if checkpoint.step < recipe.steps:
+        log.warning("This run stopped at step %d of %d.", checkpoint.step, recipe.steps)
+    band = Band(margin=recipe.export.margin)
+    deployed = Deployed(checkpoint.network(), len(names), recipe.unknown)
+    street = Street().render(band.width).rgb
+    probe = make_probe(deployed, street[470:, 850:][: MIN_INPUT[0], : MIN_INPUT[1]])
+    info = ModelInfo(
+        classes=names,
+        ground=tuple(name for name in recipe.data.ground if name in names),
+        band=band,
+        unknown_rule=recipe.unknown,
+        precisions=(),
+        network=recipe.network.model_dump(mode="json", exclude={"pretrained"}),
+        parameters=sum(parameter.numel() for parameter in deployed.parameters()),
+        macs=count_macs(checkpoint, band),
+        training_data=checkpoint.training_data,
+        licence=recipe.export.licence,
+    )
+    halved = {k: v.half() if v.ndim > 1 else v for k, v in checkpoint.weights.items()}
+    trainable = safetensors.torch.save(
+        {name: tensor.contiguous() for name, tensor in halved.items()}
+    )
+    log.info("Tracing the network.")
+    models = {
+        "fp32": (traced := graphs.trace(deployed, band.multiple)),
+        "fp16": graphs.to_fp16(traced),
+    }
+
+    with atomic(out) as scratch:
+
+        def write() -> ModelFile:
+            members = {**graphs.pack(models), PROBE: probe.to_bytes(), TRAINABLE: trainable}
+            write_model_file(
+                scratch, info.model_copy(update={"precisions": tuple(models)}), members
+            )
+            return ModelFile(scratch)
+
+        model, checks = write(), [tile(probe.pixels, (256, 640))]
+        agreed = agreement(open_backend("onnxruntime", model), deployed, checks)
+        log.info("FP32 agrees with PyTorch on %.2f%% of the pixels.", 100 * agreed)
+        if agreed < FLOAT_AGREEMENT:
+            raise BackendError(f"The graph agrees with PyTorch on only {agreed:.1%} of the pixels.")
+        if recipe.export.int8 and platform.machine() == "x86_64":
+            inputs, floating = _typical_inputs(checkpoint, band), open_backend("openvino", model)
+            float_seconds = _seconds(floating, inputs[0])
+            models["int8"] = graphs.to_int8(
+                traced, [pixels[None] for pixels in inputs[1::2] or inputs]
+            )
+            quantised = open_backend("openvino", write())
+            if not _worth_keeping(quantised, deployed, inputs[::2], float_seconds):
+                del models["int8"]
+                write()
+        if recipe.unknown == "threshold" and recipe.data.scored:
+            scored = Dataset(recipe.data.scored, names, "scored")
+            threshold = calibrate_threshold(Segmenter(scratch), scored, recipe.export.false_alarms)
+            log.info("Unknown threshold %d, from %s.", threshold, scored)
+            info = info.model_copy(update={"unknown_threshold": threshold})
+            write()
+    return ModelFile(out).info
+
+
+@torch.no_grad()
+def make_probe(deployed: Deployed, pixels: np.ndarray) -> Probe:
+    """For `pixels` (H x W x 3 uint8), keep the answers that are clear in any surroundings."""
+    answers, scores, first_tile = [], [], np.s_[: len(pixels) // 4, : pixels.shape[1] // 4]
+    for shape in _PROBE_SURROUNDINGS:
+        logits, cells = (
+            deployed.network(torch.from_numpy(tile(pixels, shape))[None]),
+            (shape[0] // 4, shape[1] // 4),
+        )
+        classes, score = as_cells(*(output.numpy() for output in deployed.decoder(logits, cells)))
+        ranked = resize(logits + deployed.decoder.handicap, cells)[0].sort(dim=0).values
+        clear = (ranked[-1] - ranked[-2 % len(ranked)] > 1).numpy()
+        answers.append(np.where(clear, classes, UNOBSERVED)[first_tile])
+        scores.append(score[first_tile])
+    settled = np.where(np.ptp(answers, axis=0) == 0, answers[0], UNOBSERVED)
+    return Probe(pixels, settled.astype(np.uint8), np.mean(scores, axis=0).astype(np.uint8))
+
+
+@torch.no_grad()
+def agreement(backend: Backend, deployed: Deployed, inputs: Sequence[np.ndarray]) -> float:
+    """The share of cells on which `backend` and PyTorch name the same class."""
+    expected = (deployed(torch.from_numpy(pixels)[None])[0][0].numpy() for pixels in inputs)
+    return float(
+        np.mean([np.mean(backend.run(p)[0] == e) for p, e in zip(inputs, expected, strict=True)])
+    )
+
+
+def count_macs(checkpoint: Checkpoint, band: Band) -> int:
+    """Multiply-accumulates for one band, counted on shapes alone."""
+    settings = checkpoint.recipe.network.model_copy(update={"pretrained": False})
+    network = Network(settings, len(checkpoint.class_names)).eval().to("meta")
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        network(torch.zeros(1, round(band.pixels / band.width), band.width, 3, device="meta"))
+    return counter.get_total_flops() // 2
+
+
+def _typical_inputs(checkpoint: Checkpoint, band: Band) -> list[np.ndarray]:
+    """Training images, as the network would get them on a robot."""
+    data, inputs = checkpoint.recipe.data, []
+    for settings in filter(None, (data.source, data.target)):
+        dataset = Dataset(settings, checkpoint.class_names, "target")
+        for index in range(0, len(dataset), -(-len(dataset) // _CALIBRATION_IMAGES)):
+            rgb = dataset.load(index)[0]
+            inputs.append(
+                make_view(Camera(type="auto"), band, [rgb.shape[1::-1]]).network_input([rgb])
+            )
+    return inputs
+
+
+def _seconds(backend: Backend, pixels: np.ndarray) -> float:
+    return min(
+        timeit.repeat(lambda: backend.run(pixels), timer=time.process_time, number=1, repeat=10)
+    )
+
+
+def _worth_keeping(
+    int8: Backend, deployed: Deployed, inputs: Sequence[np.ndarray], float_seconds: float
+) -> bool:
+    try:
+        agreed, speed_up = (
+            agreement(int8, deployed, inputs),
+            float_seconds / _seconds(int8, inputs[0]),
+        )
+    except BackendError as error:
+        log.warning("Leaving out INT8: %s", error)
+        return False
+    keep = agreed >= INT8_AGREEMENT and speed_up > 1
+    verdict = "keeping it" if keep else "leaving it out"
+    log.info(
+        "INT8 agrees on %.2f%% of the pixels at %.2fx the speed; %s.",
+        100 * agreed,
+        speed_up,
+        verdict,
+    )
+    return keep

@@ -1,0 +1,195 @@
+"""Fitting one network with Lightning, from the start or from where it stopped."""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lightning import Callback, LightningDataModule, Trainer
+from lightning.pytorch.callbacks import TQDMProgressBar
+from lightning.pytorch.loggers import TensorBoardLogger
+from torch.utils.data import DataLoader
+
+from edapseg_core.data.batches import ScoredImages, TrainingBatches
+from edapseg_core.data.census import take_census
+from edapseg_core.errors import InputError
+from edapseg_core.evaluation.dataset import Dataset
+from edapseg_core.methods.eda_pseg.method import EdaPseg
+from edapseg_core.methods.eda_pseg.sam import SamSegments
+from edapseg_core.methods.supervised import Supervised
+from edapseg_core.networks.network import Network
+from edapseg_core.training.checkpoints import LAST, AtomicCheckpointIO, KeepLast, read_checkpoint
+from edapseg_core.training.monitoring import Monitor
+from edapseg_core.training.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+
+class Loaders(LightningDataModule):
+    trainer: Trainer
+
+    def __init__(self, batches: TrainingBatches, scored: Dataset | None, workers: int) -> None:
+        super().__init__()
+        self.batches, self.scored, self.workers = batches, scored, workers
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        return self._loader(self.batches, _RemainingSteps(self.trainer))
+
+    def val_dataloader(self) -> Any:
+        if self.scored is None:
+            return []
+        own_share = range(self.trainer.global_rank, len(self.scored), self.trainer.world_size)
+        return self._loader(ScoredImages(self.scored), own_share)
+
+    def _loader(self, dataset: Any, keys: Any) -> DataLoader[Any]:
+        pinned = self.trainer.strategy.root_device.type == "cuda"
+        return DataLoader(dataset, None, sampler=keys, num_workers=self.workers, pin_memory=pinned)
+
+
+class _RemainingSteps:
+    """The whole run is one epoch, so the step is the position in the data."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        self.trainer = trainer
+
+    def __len__(self) -> int:
+        return self.trainer.max_steps
+
+    def __iter__(self) -> Iterator[tuple[int, int]]:
+        return (
+            (step, self.trainer.global_rank) for step in range(self.trainer.global_step, len(self))
+        )
+
+
+class _SeedEachStep(Callback):
+    """With this, a checkpoint needs no generator's state."""
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        entropy = np.random.SeedSequence([self.seed, trainer.global_step, trainer.global_rank])
+        torch.manual_seed(int(entropy.generate_state(1)[0]))
+
+
+def fit(
+    recipe: Recipe, out: Path, extra_sources: Sequence[tuple[Dataset, float]] = (), note: str = ""
+) -> None:
+    """`extra_sources` pairs more labelled datasets with their shares; `note` describes them."""
+    names, data, resuming = recipe.class_names(), recipe.data, (out / LAST).is_file()
+    batches = make_batches(recipe, extra_sources)
+    scored = Dataset(data.scored, names, "scored") if data.scored else None
+    if scored:
+        take_census(scored)
+    method = make_method(recipe, batches, resuming)
+
+    datasets = [sampler.dataset for sampler in (batches.sources[0], batches.target) if sampler]
+    training_data = "; ".join(filter(None, [*map(str, datasets), note]))
+    trainer = make_trainer(recipe, out, [KeepLast(out, recipe, training_data)])
+    on_gpu = trainer.strategy.root_device.type == "cuda"
+    workers = min(8, os.cpu_count() or 1) * on_gpu if data.workers is None else data.workers
+    loaders = Loaders(batches, scored, workers)
+    with warnings.catch_warnings():
+        # Lightning's advice on workers, resuming mid-epoch and frozen modules does not apply here.
+        warnings.filterwarnings("ignore", module="lightning")
+        trainer.fit(method, loaders, ckpt_path=out / LAST if resuming else None, weights_only=True)
+        if scored and recipe.steps % recipe.validate_every:
+            trainer.validate(method, loaders, verbose=False)
+
+
+def make_batches(
+    recipe: Recipe, extra_sources: Sequence[tuple[Dataset, float]] = ()
+) -> TrainingBatches:
+    names, data = recipe.class_names(), recipe.data
+    source = (Dataset(data.source, names, "source"), 1 - sum(share for _, share in extra_sources))
+    target = (
+        Dataset(data.target, names, "target")
+        if data.target and recipe.method == "eda_pseg"
+        else None
+    )
+    return TrainingBatches(data, [source, *extra_sources], target, recipe.seed)
+
+
+def make_method(recipe: Recipe, batches: TrainingBatches, resuming: bool = False) -> Supervised:
+    torch.manual_seed(recipe.seed)
+    settings, names = recipe.network, batches.class_names
+    if resuming or recipe.start_from:
+        settings = settings.model_copy(update={"pretrained": False})
+    network = Network(settings, len(names)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if recipe.start_from and not resuming:
+        _start_from(recipe.start_from, network, names)
+    common = (network, names, batches.class_frequencies(), recipe.optimiser, recipe.loss)
+    if batches.target is None:
+        return Supervised(*common)
+    sam = None
+    if recipe.sam != "none":
+        sam = SamSegments(batches.target.dataset, recipe.sam, recipe.sam_weights, recipe.sam_grid)
+    return EdaPseg(*common, settings=recipe.self_training, graph=recipe.graph, sam=sam)
+
+
+def make_trainer(recipe: Recipe, out: Path, callbacks: list[Callback]) -> Trainer:
+    on_gpu = recipe.accelerator != "cpu" and torch.cuda.is_available()
+    if recipe.accelerator == "cuda" and not on_gpu:
+        raise InputError(
+            "accelerator=cuda, but PyTorch finds no GPU; check the driver, or use cpu."
+        )
+    precision = recipe.precision
+    if precision == "auto":
+        native_bf16 = (
+            torch.cuda.is_bf16_supported(False) if on_gpu else torch.cpu._is_avx512_bf16_supported()
+        )
+        precision = "bf16-mixed" if native_bf16 else "16-mixed" if on_gpu else "32-true"
+    devices = recipe.devices or int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    machines = int(os.environ.get("GROUP_WORLD_SIZE", 1))  # both are set by torchrun
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    log.info(
+        "Training on %d x %s in %s.", devices * machines, "GPU" if on_gpu else "CPU", precision
+    )
+    logger = TensorBoardLogger(out, name="", version="tensorboard", default_hp_metric=False)
+    monitor = Monitor(out, logger, recipe.validate_every)
+    return Trainer(
+        accelerator="cuda" if on_gpu else "cpu",
+        devices=devices,
+        num_nodes=machines,
+        # A step without graph nodes leaves the adapter unused.
+        strategy="ddp_find_unused_parameters_true" if devices * machines > 1 else "auto",
+        precision=precision,
+        plugins=[AtomicCheckpointIO()],
+        logger=logger,
+        callbacks=[
+            _SeedEachStep(recipe.seed),
+            *callbacks,
+            monitor,
+            TQDMProgressBar(refresh_rate=5),
+        ],
+        max_steps=recipe.steps,
+        val_check_interval=recipe.validate_every,
+        check_val_every_n_epoch=None,
+        limit_val_batches=None if recipe.data.scored else 0,
+        num_sanity_val_steps=-1,
+        log_every_n_steps=min(20, recipe.steps),
+        enable_checkpointing=False,
+        enable_model_summary=False,
+        use_distributed_sampler=False,
+        benchmark=on_gpu,
+    )
+
+
+def _start_from(run: Path, network: Network, class_names: tuple[str, ...]) -> None:
+    """The attention may be new; everything else must come from the checkpoint."""
+    checkpoint, needed = read_checkpoint(run), network.state_dict()
+    given = {
+        k: v for k, v in checkpoint.weights.items() if k in needed and v.shape == needed[k].shape
+    }
+    if checkpoint.class_names != class_names or any(
+        name not in given and not name.startswith("attention.") for name in needed
+    ):
+        raise InputError(
+            f"start_from: {run} has another encoder, head or class list than this recipe."
+        )
+    network.load_state_dict(given, strict=False)

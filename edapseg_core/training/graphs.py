@@ -1,0 +1,171 @@
+"""From a network to the ONNX graphs of a model file, one for each precision."""
+
+import copy
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import onnx
+import torch
+from onnx import external_data_helper, helper, numpy_helper
+from onnxruntime.transformers.float16 import DEFAULT_OP_BLOCK_LIST, convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
+from torch import Tensor, nn
+
+from edapseg_core.geometry.views import CELL, MIN_INPUT
+from edapseg_core.networks.euler_margin import EulerProjection
+from edapseg_core.networks.heads import resize
+from edapseg_core.networks.network import Network
+from edapseg_core.runtime.backends.base import OUTPUTS
+from edapseg_core.runtime.model_file import WEIGHTS, UnknownRule
+
+_OPSET = 18  # from 17, LayerNorm is one operator, which TensorRT keeps from overflowing
+_LARGE = 1024  # elements; smaller tensors stay in the graph, and in FP32
+
+
+class Decoder(nn.Module):
+    """From 1 x K x h x w logits to a model file's outputs."""
+
+    def __init__(self, classes: int, rule: UnknownRule) -> None:
+        super().__init__()
+        self.rule = rule
+        # Under the threshold rule only the threshold says unknown. A slice would be slower.
+        self.handicap = nn.Buffer(torch.zeros(classes, 1, 1), persistent=False)
+        self.handicap[-1] = -1000 * (rule == "threshold")
+
+    def forward(self, logits: Tensor, cells: tuple[int, int]) -> tuple[Tensor, Tensor]:
+        # OpenVINO's arg-max is three times faster along the last axis.
+        classes = resize(logits + self.handicap, cells).permute(0, 2, 3, 1).argmax(dim=3)
+        probabilities = logits.softmax(dim=1)
+        if self.rule == "threshold":  # the root spends more of the 8 bits on faint suspicion
+            score = probabilities[:, -1].sqrt()
+        else:
+            score = 1 - (probabilities if self.rule == "none" else probabilities[:, :-1]).amax(
+                dim=1
+            )
+        scores = torch.stack([score, probabilities.amax(dim=1)], dim=3) * 255 + 0.49
+        return classes.int().float().byte(), scores.byte()  # TensorRT makes uint8 only from floats
+
+
+class Deployed(nn.Module):
+    """The whole graph of a model file."""
+
+    def __init__(self, network: Network, classes: int, rule: UnknownRule) -> None:
+        super().__init__()
+        self.network, self.decoder = network, Decoder(classes, rule)
+        self.eval()
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        return self.decoder(
+            self.network(pixels), (pixels.shape[1] // CELL, pixels.shape[2] // CELL)
+        )
+
+
+def trace(deployed: Deployed, multiple: int) -> onnx.ModelProto:
+    """The FP32 graph for any height and width that are multiples of `multiple`.
+
+    Its weights are rounded to FP16, so that the FP16 graph can share them.
+    """
+    rows, columns = (torch.export.Dim(name, min=2) for name in ("rows", "columns"))
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        program = torch.onnx.export(
+            deployed,
+            (torch.zeros(1, *MIN_INPUT, 3, dtype=torch.uint8),),
+            input_names=["pixels"],
+            output_names=list(OUTPUTS),
+            dynamic_shapes=[{1: multiple * rows, 2: multiple * columns}],
+            opset_version=_OPSET,
+            verbose=False,
+        )
+    assert program
+    model = program.model_proto
+    for tensor in _large_floats(model):
+        rounded = numpy_helper.to_array(tensor).astype(np.float16).astype(np.float32)
+        tensor.CopyFrom(numpy_helper.from_array(rounded, tensor.name))
+    return model
+
+
+def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Norms, the Euler projection and the decoder stay in FP32."""
+    blocked = [*DEFAULT_OP_BLOCK_LIST, "LayerNormalization", "Softmax"]
+    delicate = _nodes_of(model, EulerProjection, Decoder)
+    half = OnnxModel(
+        convert_float_to_float16(
+            copy.deepcopy(model), op_block_list=blocked, node_block_list=delicate
+        )
+    )
+    half.remove_cascaded_cast_nodes()  # between two FP32 nodes, nothing may pass through FP16
+    half.topological_sort(is_deterministic=True)
+    return half.model
+
+
+def to_int8(model: onnx.ModelProto, inputs: Sequence[np.ndarray]) -> onnx.ModelProto:
+    """Calibrated on `inputs`, each 1 x H x W x 3 uint8."""
+    os.environ["NNCF_DEV"] = "1"  # its switch for telemetry
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+    import nncf
+
+    nncf.set_log_level(logging.ERROR)
+    return nncf.quantize(
+        copy.deepcopy(model),
+        nncf.Dataset([{"pixels": pixels} for pixels in inputs]),
+        subset_size=len(inputs),
+        preset=nncf.QuantizationPreset.MIXED,
+        ignored_scope=nncf.Scope(names=_nodes_of(model, EulerProjection, Decoder), validate=False),
+    )
+
+
+def pack(graphs: Mapping[str, onnx.ModelProto]) -> dict[str, bytes]:
+    """The model file's members: each graph, and one file of weights in which none is repeated."""
+    members, offsets, size = {}, {}, 0
+    for precision, original in graphs.items():
+        model = copy.deepcopy(original)
+        _store_as_fp16(model)
+        for node in model.graph.node:
+            del node.metadata_props[:]  # stack traces, with this machine's paths
+        for entry in (model.graph, *model.graph.value_info, *model.graph.initializer):
+            del entry.metadata_props[:]
+        for tensor in model.graph.initializer:
+            if len(content := tensor.raw_data) >= _LARGE:
+                if content not in offsets:
+                    offsets[content], size = size, size + -(-len(content) // 64) * 64
+                external_data_helper.set_external_data(
+                    tensor, WEIGHTS, offsets[content], len(content)
+                )
+                tensor.ClearField("raw_data")
+        members[f"{precision}.onnx"] = model.SerializeToString()
+    return {
+        **members,
+        WEIGHTS: b"".join(content + bytes(-len(content) % 64) for content in offsets),
+    }
+
+
+def _store_as_fp16(model: onnx.ModelProto) -> None:
+    """Where that loses nothing, store a weight in FP16 and cast it when the graph is loaded."""
+    for tensor in _large_floats(model):
+        values, name = numpy_helper.to_array(tensor), tensor.name
+        if np.array_equal(half := values.astype(np.float16), values):
+            tensor.CopyFrom(numpy_helper.from_array(half, f"{name}.fp16"))
+            model.graph.node.insert(
+                0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
+            )
+
+
+def _large_floats(model: onnx.ModelProto) -> list[onnx.TensorProto]:
+    floats = (t for t in model.graph.initializer if t.data_type == onnx.TensorProto.FLOAT)
+    return [tensor for tensor in floats if np.prod(tensor.dims) >= _LARGE]
+
+
+def _nodes_of(model: onnx.ModelProto, *kinds: type) -> list[str]:
+    """The names of the nodes that were traced inside modules of these kinds."""
+    marks = [f"{kind.__module__}.{kind.__name__}" for kind in kinds]
+    return [
+        node.name
+        for node in model.graph.node
+        if any(mark in entry.value for entry in node.metadata_props for mark in marks)
+    ]

@@ -1,0 +1,10 @@
+# The fast network on your own labels: give data.source, data.scored and data.classes.
+base: fast
+data:
+  classes: data/own/train/classes.txt
+  source: folder:data/own/train
+  target: null
+  scored: folder:data/own/val
+distillation: null
+export:
+  licence: The terms of its training data and pretrained encoder apply.

@@ -1,0 +1,8 @@
+"""`edapseg evaluate` as a script, for python and torchrun."""
+
+import sys
+
+from edapseg_core.cli import main
+
+if __name__ == "__main__":
+    main(["evaluate", *sys.argv[1:]])
