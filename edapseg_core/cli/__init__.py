@@ -1,0 +1,34 @@
+"""The `edapseg` command. Each command imports what it needs when it runs, so that help is quick."""
+
+import logging
+import sys
+
+import typer
+
+from edapseg_core.cli.bench import bench
+from edapseg_core.cli.doctor import doctor
+from edapseg_core.cli.evaluate import evaluate
+from edapseg_core.cli.export import export
+from edapseg_core.cli.segment import segment
+from edapseg_core.cli.train import train
+from edapseg_core.errors import EdapsegError
+
+app = typer.Typer(
+    help="360° semantic segmentation that also marks obstacles it has never seen.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (segment, evaluate, train, export, bench, doctor):
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    log = logging.getLogger("edapseg_core")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="edapseg")
+    except (EdapsegError, OSError) as error:
+        sys.exit(f"Error: {error}")

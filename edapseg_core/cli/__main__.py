@@ -1,0 +1,3 @@
+from edapseg_core.cli import main
+
+main()
