@@ -102,9 +102,9 @@ def shows_two_lens_circles(rgb: np.ndarray) -> bool:
         return False
     # A 16:9 frame has its discs either centred or against the top.
     for centre in {height / 2, min(height / 2, width / 4)}:
-        if np.mean(_brightness(rgb, centre, _OUTSIDE) < 24) > 0.85:
-            # The rims tell lens circles from a panorama with black bars above and below.
-            return bool(np.mean(_brightness(rgb, centre, _INSIDE) >= 24) > 0.75)
+        if np.mean(_brightness(rgb, centre, _OUTSIDE) < 24) > 0.7:  # the rest may be flare
+            # Lit rims, level with those dark corners, rule out black bars above and below.
+            return bool(np.mean(_brightness(rgb, centre, _INSIDE) >= 24) > 0.4)
     return False
 
 
@@ -116,5 +116,5 @@ def _brightness(rgb: np.ndarray, centre_row: float, offsets: np.ndarray) -> np.n
     return rgb[points.imag.astype(int), points.real.astype(int)].max(axis=-1)
 
 
-_OUTSIDE = np.outer([1.2, 1.25, 1.3], np.exp(1j * np.radians([45, 135, 225, 315]))).ravel()
-_INSIDE = 0.8 * np.exp(2j * np.pi * np.arange(24) / 24)
+_OUTSIDE = np.outer([1.15, 1.2, 1.25], np.exp(1j * np.radians([45, 135, 225, 315]))).ravel()
+_INSIDE = np.outer([0.88j, -0.88j], np.exp(1j * np.radians([-16, -8, 0, 8, 16]))).ravel()

@@ -11,6 +11,7 @@ from edapseg_core.labels import UNOBSERVED
 
 # Up to this many camera heights away, half a cell is less than 5% of the range.
 RANGE_PER_HEIGHT = 7.0
+_LATE_START = 2
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,11 @@ class GroundGrid:
         """`classes` is R x N uint8, from `sample`; `drivable` is 256 bool by class id."""
         outward, stop, stopped = self._walk(classes, drivable)
         observed = outward[stop, np.arange(len(stop))] != UNOBSERVED
-        clear = (outward[-1] != UNOBSERVED) & self._far_edge_seen
+        # A costmap clears from the robot outward, so a ray that starts late must not say "clear".
+        seen = outward != UNOBSERVED
+        starts = self._ranges[seen.argmax(axis=0)]
+        usual_start = np.median(starts[seen[-1]]) if seen[-1].any() else 0
+        clear = seen[-1] & (starts <= _LATE_START * usual_start) & self._far_edge_seen
         ranges = np.where(
             stopped, np.where(observed, self._ranges[stop], np.nan), np.where(clear, np.inf, np.nan)
         )

@@ -42,7 +42,7 @@ class View(ABC):
     """`size` is that of the upright image that the network sees, without margin or padding."""
 
     wraps = False
-    grid = Equirect(512, 256)  # the directions in which the ground is sampled
+    grid = Equirect(512, 512)  # the directions in which the ground is sampled
 
     def __init__(self, camera: Camera, band: Band, size: Size, output_size: Size) -> None:
         self.camera, self.size, self.output_size = camera, size, output_size

@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -47,7 +48,7 @@ class Decoder(nn.Module):
                 dim=1
             )
         scores = torch.stack([score, probabilities.amax(dim=1)], dim=3) * 255 + 0.49
-        return classes.int().float().byte(), scores.byte()  # TensorRT makes uint8 only from floats
+        return classes.float().byte(), scores.byte()  # TensorRT makes uint8 only from floats
 
 
 class Deployed(nn.Module):
@@ -101,16 +102,23 @@ def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
     )
     half.remove_cascaded_cast_nodes()  # between two FP32 nodes, nothing may pass through FP16
     half.topological_sort(is_deterministic=True)
+    del half.model.graph.value_info[:]  # its types are those from before
     return half.model
 
 
-def to_int8(model: onnx.ModelProto, inputs: Sequence[np.ndarray]) -> onnx.ModelProto:
-    """Calibrated on `inputs`, each 1 x H x W x 3 uint8."""
-    os.environ["NNCF_DEV"] = "1"  # its switch for telemetry
+def import_nncf() -> Any:
+    """With its telemetry off."""
+    os.environ["NNCF_DEV"] = "1"
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
     import nncf
 
     nncf.set_log_level(logging.ERROR)
+    return nncf
+
+
+def to_int8(model: onnx.ModelProto, inputs: Sequence[np.ndarray]) -> onnx.ModelProto:
+    """Calibrated on `inputs`, each 1 x H x W x 3 uint8."""
+    nncf = import_nncf()
     return nncf.quantize(
         copy.deepcopy(model),
         nncf.Dataset([{"pixels": pixels} for pixels in inputs]),

@@ -100,7 +100,7 @@ class CudaEngine:
                 )
         except BackendError as error:
             cudart.cudaGetLastError()  # clears it
-            log.warning("Running without a CUDA graph, which is a little slower: %s", error)
+            log.warning("Running without a CUDA graph, which is a little slower: %s", str(error))
             return None
         return self._own(_call(cudart.cudaGraphInstantiate, graph, 0), cudart.cudaGraphExecDestroy)
 

@@ -1,0 +1,125 @@
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import safetensors.torch
+import torch
+from onnx.reference import ReferenceEvaluator
+
+from edapseg_core import Segmenter
+from edapseg_core.media.images import list_files, read_image
+from edapseg_core.networks.network import Network, NetworkSettings
+from edapseg_core.runtime.model_file import TRAINABLE, ModelFile
+from edapseg_core.training.export import agreement
+from edapseg_core.training.graphs import Deployed
+
+ENCODERS = {
+    "mobile": {},
+    "mit_b0": {},
+    "dinov2_small": {},
+    "resnet18": {},
+    "convnext_atto": {},
+    "vit_tiny_patch16_224": {"dynamic_img_size": True},
+    "swin_tiny_patch4_window7_224": {"strict_img_size": False},
+}
+
+
+@pytest.mark.parametrize(
+    ("head", "attention"), [("light", None), ("light", {}), ("daformer", {"layers": 2})]
+)
+@pytest.mark.parametrize("encoder", ENCODERS)
+def test_every_encoder_trains_under_every_head(encoder, head, attention):
+    options = {"encoder_options": ENCODERS[encoder], "pretrained": False, "width": 16}
+    network = Network(
+        NetworkSettings(encoder=encoder, head=head, attention=attention, **options), 5
+    )
+    logits = network(torch.randint(256, (2, 64, 96, 3), dtype=torch.uint8))
+    assert logits.shape in [(2, 5, 64 // stride, 96 // stride) for stride in (4, 8, 16)]
+    logits.square().mean().backward()
+    assert all(
+        p.grad.isfinite().all()
+        for p in (*network.head.parameters(), *network.attention.parameters())
+    )
+    assert any(p.grad is not None and p.grad.any() for p in network.encoder.parameters())
+
+
+def test_pretrained_weights_come_from_a_folder(tmp_path):
+    first = Network(NetworkSettings(encoder="mit_b0", pretrained=False), 2).encoder
+    first.model.save_pretrained(tmp_path)
+    second = Network(NetworkSettings(encoder="mit_b0", pretrained=tmp_path), 2).encoder
+    torch.testing.assert_close(first.state_dict(), second.state_dict())
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    """The shipped model in PyTorch, from its trainable weights."""
+    model = ModelFile("fast")
+    network = Network(
+        NetworkSettings(**model.info.network, pretrained=False), len(model.info.classes)
+    )
+    network.load_state_dict(safetensors.torch.load(zipfile.ZipFile(model.path).read(TRAINABLE)))
+    return Deployed(network, len(model.info.classes), model.info.unknown_rule)
+
+
+@pytest.mark.parametrize(
+    ("backend", "precision", "least"),
+    [("onnxruntime", "fp32", 0.99), ("openvino", "fp32", 0.99), ("openvino", "int8", 0.97)],
+)
+def test_each_backend_agrees_with_pytorch(shipped, data, backend, precision, least):
+    segmenter = Segmenter(backend=backend)
+    segmenter.backend.precision = precision
+    frames = map(read_image, list_files(data / "amsterdam/images")[::3])
+    inputs = [segmenter(frame).view.network_input([frame]) for frame in frames]
+    assert agreement(segmenter.backend, shipped, inputs) >= least
+
+
+def fp16_agreement(model, deployed):
+    """In NumPy's own FP16, so an overflow shows; it is not TensorRT."""
+    with model.graph("fp16") as path:
+        graph = onnx.load(path)
+    onnx.checker.check_model(graph, full_check=True)
+    pixels = model.probe.pixels[None, :128, :192].copy()
+    with np.errstate(all="ignore"):
+        classes = ReferenceEvaluator(graph).run(["classes"], {"pixels": pixels})[0]
+    return np.mean(classes == deployed(torch.from_numpy(pixels))[0].numpy())
+
+
+def test_the_fp16_graph_agrees_with_pytorch(shipped):
+    assert fp16_agreement(ModelFile("fast"), shipped) >= 0.99
+
+
+@pytest.mark.parametrize(("encoder", "head"), [("mit_b0", "daformer"), ("dinov2_small", "light")])
+def test_transformers_export_to_a_file_that_runs_and_builds(
+    edapseg, in_trees, tiny, street, encoder, head
+):
+    settings = [
+        *tiny,
+        "data.target.size=[512,100]",
+        f"network.encoder={encoder}",
+        f"network.head={head}",
+    ]
+    assert edapseg("train", "c2d", *settings, "steps=1", "--out", "run")[0] == 0
+    assert edapseg("export", "run/last.ckpt", "--out", "m.edapseg")[0] == 0
+    segmenter = Segmenter("m.edapseg")
+    assert segmenter(street.rgb[300:600, :400]).semantic.max() < 14
+    assert Path("m.edapseg").stat().st_size < 4.1 * segmenter.model.info.parameters + 3e6
+    tensorrt = pytest.importorskip("edapseg_core.runtime.backends.tensorrt")
+    assert tensorrt.build_plan(segmenter.model, (192, 256))
+
+
+def test_quantising_loads_no_telemetry():
+    script = """
+import sys
+sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and print("SENT"))
+from edapseg_core.training.graphs import import_nncf
+import_nncf()
+print(type(sys.modules["nncf.telemetry.wrapper"].telemetry).__name__, sys.modules["openvino_telemetry"])
+"""
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], text=True).strip()
+        == "NNCFTelemetryStub None"
+    )
