@@ -6,14 +6,13 @@ from setuptools import find_packages, setup
 
 NAME = "edapseg_ros"
 
-# On Python 3.10, which is ROS Humble's, newer releases would replace its NumPy 1.21.5, and on
-# Jazzy its NumPy 1.26. NumPy 2 breaks cv_bridge for every node on the machine.
+# Nothing here may replace the NumPy that ROS provides: NumPy 2 breaks cv_bridge for every node.
+# OpenCV 4.12 would, and on Humble (Python 3.10, NumPy 1.21.5) so would any usable ONNX Runtime.
 ROBOT = [
     "numpy>=1.21.5",
     "opencv-python-headless>=4.5.4,<4.12",
-    "openvino>=2024.6; platform_machine == 'x86_64'",
-    "onnxruntime>=1.16; python_version > '3.10'",
-    "onnxruntime>=1.16,<1.17; python_version == '3.10'",
+    "openvino>=2025.4; platform_machine == 'x86_64' or python_version == '3.10'",
+    "onnxruntime>=1.18; python_version > '3.10'",
     "av>=14.1",
     "pillow>=9",
     "pydantic>=2.7",
@@ -36,6 +35,7 @@ EXTRAS = {
         "timm>=1.0.20",
         "transformers>=5.20,<6",
         "onnx>=1.18",
+        "onnxruntime>=1.18",
         "onnxscript>=0.5",
         "nncf>=3.5; platform_machine == 'x86_64'",
         "filelock",

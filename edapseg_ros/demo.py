@@ -24,7 +24,7 @@ def demo(
 ) -> None:
     settings: dict[str, Any] = {"camera": "equirect", "camera_height": HEIGHT, "drivable": "road"}
     if picture:
-        settings = {"camera": camera, "check_frozen": False}
+        settings = {"camera": camera}
         try:  # the node would only log a bad picture, and wait for the next
             Segmenter(camera=camera)(read_image(picture))
         except (InputError, OSError) as error:

@@ -2,12 +2,10 @@
 
 import itertools
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import rclpy
-from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 from sensor_msgs.msg import Image
 
@@ -16,6 +14,7 @@ from edapseg_core.media.images import read_image
 from edapseg_core.media.messages import Messages
 from edapseg_core.media.street import Street
 from edapseg_ros.messages import make_message
+from edapseg_ros.spinning import spin, start_ros
 
 HEIGHT = 1.0  # metres
 RATE = 30
@@ -43,19 +42,17 @@ class DemoCamera(Node):
     def _publish(self) -> None:
         frame = next(self._frames)
         frame.header.stamp = self.get_clock().now().to_msg()
+        frame.data[0] = frame.header.stamp.nanosec // 1000 % 256  # a live sensor never repeats
         self._publisher.publish(frame)
 
 
 def main() -> None:
-    rclpy.init()
+    interrupted = start_ros()
     try:
-        with suppress(KeyboardInterrupt, ExternalShutdownException):
-            rclpy.spin(DemoCamera())
+        spin(DemoCamera(), interrupted)
     except (InputError, OSError) as error:
         sys.exit(f"Error: {error}")
-    except Exception:
-        if rclpy.ok():  # otherwise Ctrl-C caught rclpy in the middle of a call
-            raise
+    rclpy.shutdown()
 
 
 if __name__ == "__main__":

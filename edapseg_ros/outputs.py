@@ -12,7 +12,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from edapseg_core import Result, Segmenter
 from edapseg_core.geometry.camera import load_camera
-from edapseg_core.geometry.views import Frames
+from edapseg_core.geometry.views import Frames, View
 from edapseg_core.labels import UNKNOWN
 from edapseg_core.media.encodings import to_rgb
 from edapseg_core.media.frame_sets import FrameSet, stamp_of
@@ -47,6 +47,7 @@ class Outputs:
             self.segmenter, parameters.drivable, parameters.range_max or None
         )
         self.active = False
+        self._view: View | None = None
         self._messages, self._check = Messages(make_message, parameters.ground_frame), FrameCheck()
 
         latched = {
@@ -88,10 +89,12 @@ class Outputs:
         # The scan goes first: it is small, and the robot is waiting for it.
         if fault := self._fault(frames, result, stamp):
             # Nav2 notices a blind camera only when scans stop.
-            self._diagnostics.error(f"{_FAULTS[fault]} No scan or costmap is published.")
+            if fault != "stale" or result.view is self._view:  # a new view waits for its engine
+                self._diagnostics.error(f"{_FAULTS[fault]} No scan or costmap is published.")
         elif not self.navigator.missing():
             captured = stamp - round(self.parameters.camera_latency * 1e9)
             self._publish(self._messages.navigation(wanted, result, self.navigator, captured))
+        self._view = result.view
         self._publish(self._messages.images(wanted, result, stamp, first.header.frame_id))
         self._diagnostics.processed(
             self._age(stamp), time.perf_counter() - start, _unknown_share(result)

@@ -7,7 +7,6 @@ from functools import partial
 
 import rclpy
 from rcl_interfaces.msg import SetParametersResult
-from rclpy.executors import ExternalShutdownException
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from rclpy.parameter import Parameter
 
@@ -19,6 +18,7 @@ from edapseg_ros.camera_input import CameraInput
 from edapseg_ros.diagnostics import ERROR, WARN, Diagnostics, Problems
 from edapseg_ros.logs import forward_logs
 from edapseg_ros.outputs import Outputs
+from edapseg_ros.spinning import spin, start_ros
 from edapseg_ros.worker import NewestFirst
 
 log = logging.getLogger("edapseg_ros.panoramic_node")
@@ -97,7 +97,7 @@ class PanoramicNode(LifecycleNode):
         except InputError as error:
             self.diagnostics.rejected(str(error))
         except Exception as error:  # a worker that died would be a silent failure
-            if self.context.ok() and self.camera_input:
+            if self.camera_input:  # otherwise a cleanup took the publishers away
                 self.diagnostics.rejected(repr(error))
 
     def _on_set_parameters(self, changed: list[Parameter]) -> SetParametersResult:
@@ -136,27 +136,19 @@ class PanoramicNode(LifecycleNode):
 
 
 def main() -> None:
-    rclpy.init()
-    node, status = None, 0
+    interrupted, node, status = start_ros(), None, 1
     try:
         node = PanoramicNode()
-        if node.autostart and (
-            node.trigger_configure() != SUCCESS or node.trigger_activate() != SUCCESS
+        if not node.autostart or (
+            node.trigger_configure() == SUCCESS and node.trigger_activate() == SUCCESS
         ):
-            status = 1
-        else:
-            rclpy.spin(node)
-    except (KeyboardInterrupt, ExternalShutdownException):
-        pass
+            spin(node, interrupted)
+            status = 0
     except EdapsegError as error:
         log.error("%s", error)
-        status = 1
-    except Exception:
-        if rclpy.ok():  # otherwise Ctrl-C caught rclpy in the middle of a call
-            raise
     if node and not node.worker.stop(timeout=0.5):
         os._exit(status)  # unloading a backend that is still running would crash
-    rclpy.try_shutdown()
+    rclpy.shutdown()
     sys.exit(status)
 
 

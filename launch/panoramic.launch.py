@@ -25,7 +25,7 @@ ARGUMENTS = {
     "use_sim_time": ("", "true with a simulator or a bag"),
     "respawn": ("false", "start the node again if it exits"),
     "base_frame": ("base_link", "the parent of the ground frame; none leaves it to the URDF"),
-    "ground_frame": ("", "by default <namespace>_ground"),
+    "ground_frame": ("pano_ground", "the frame of scan and costmap/*"),
     "ground_xyz": ("0 0 0", "the point on the ground below the camera, in base_frame"),
     "rviz": ("false", "open RViz"),
     "demo": ("false", "play the rendered street"),
@@ -39,21 +39,17 @@ def nodes(context: LaunchContext) -> list[Node]:
     def is_on(name: str) -> bool:
         return given[name].lower() in ("true", "1")
 
-    namespace = given["namespace"]
-    ground_frame = (
-        given["ground_frame"] or f"{namespace.strip('/').replace('/', '_') or 'pano'}_ground"
-    )
+    namespace, ground_frame = given["namespace"], given["ground_frame"]
     values = (DEMO if is_on("demo") else {}) | {
         name: given[name] for name in PARAMETERS if given[name]
     }
+    values["ground_frame"] = ground_frame  # the transform below must agree
     # As text, which the node converts and checks.
     parameters = {name: ParameterValue(value, value_type=str) for name, value in values.items()}
     clock = [{"use_sim_time": is_on("use_sim_time")}] if given["use_sim_time"] else []
     files = [os.path.expanduser(given["params_file"])] if given["params_file"] else []
     if files and not os.path.isfile(files[0]):  # launch_ros would only warn
         raise FileNotFoundError(f"params_file {files[0]} does not exist.")
-    names_frame = given["base_frame"] != "none" or given["ground_frame"]
-    frame = [{"ground_frame": ground_frame}] if names_frame else []
     ours = {
         "package": "edapseg_ros",
         "namespace": namespace,
@@ -65,7 +61,7 @@ def nodes(context: LaunchContext) -> list[Node]:
     actions = [
         Node(
             executable="panoramic_node",
-            parameters=[*files, *filter(None, [parameters]), *clock, *frame],
+            parameters=[*files, parameters, *clock],
             respawn=is_on("respawn"),
             respawn_delay=2.0,
             **ours,

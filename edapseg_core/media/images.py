@@ -5,7 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from edapseg_core.errors import InputError
 from edapseg_core.runtime.segmenter import MAX_PIXELS, check_frame_size
@@ -29,11 +29,12 @@ def list_files(folder: Path, suffixes: set[str] = IMAGE_SUFFIXES) -> list[Path]:
 
 def decode_image(content: bytes | memoryview, origin: object) -> np.ndarray:
     """H x W x 3 uint8 RGB, upright by its EXIF tag, whatever the file's depth and channels."""
-    _open(content, origin)
-    bgr = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
-    if bgr is None:
-        raise InputError(f"{origin} is damaged or cut short.")
-    return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, bgr)
+    image = _decode(content, origin)
+    if image.getexif():
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def read_image(path: Path) -> np.ndarray:
@@ -42,11 +43,8 @@ def read_image(path: Path) -> np.ndarray:
 
 def read_label(path: Path) -> np.ndarray:
     """H x W uint8 ids. A palette PNG gives its indices, not its colours."""
-    image = _open(path.read_bytes(), path)
-    try:
-        ids = np.asarray(image)
-    except OSError as error:
-        raise InputError(f"{path} is damaged or cut short ({error}).") from None
+    image = _decode(path.read_bytes(), path)
+    ids = np.asarray(image)
     if ids.ndim != 2:
         raise InputError(f"{path} is {image.mode}; save a mask as one channel of class ids.")
     if ids.dtype.itemsize > 1 and not 0 <= ids.min() <= ids.max() <= 255:
@@ -64,13 +62,16 @@ def write_image(path: Path, image: np.ndarray) -> None:
     write_atomically(path, encode_image(image, path.suffix))
 
 
-def _open(content: bytes | memoryview, origin: object) -> Image.Image:
-    """Read only the header, and refuse a size past the limit."""
+def _decode(content: bytes | memoryview, origin: object) -> Image.Image:
+    """Pillow, as OpenCV 4 accepts a JPEG that is cut short. The size is checked first."""
     try:
-        image = Image.open(io.BytesIO(content))
+        image = Image.open(io.BytesIO(content), formats=("JPEG", "PNG", "WEBP", "TIFF", "BMP"))
         check_frame_size(*image.size)
+        image.load()
     except UnidentifiedImageError:
         raise InputError(f"{origin} is not a JPEG, PNG, WebP, TIFF or BMP image.") from None
-    except (ValueError, OSError, Image.DecompressionBombError) as error:
+    except (InputError, Image.DecompressionBombError) as error:
         raise InputError(f"{origin}: {error}") from None
+    except (OSError, ValueError, SyntaxError) as error:
+        raise InputError(f"{origin} is damaged or cut short ({error}).") from None
     return image

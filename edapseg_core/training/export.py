@@ -1,7 +1,6 @@
 """From a checkpoint to a model file that has been checked against PyTorch."""
 
 import logging
-import platform
 import time
 import timeit
 from collections.abc import Sequence
@@ -25,7 +24,7 @@ from edapseg_core.networks.heads import resize
 from edapseg_core.networks.network import Network
 from edapseg_core.runtime import Segmenter
 from edapseg_core.runtime.backends import open_backend
-from edapseg_core.runtime.backends.base import Backend, as_cells
+from edapseg_core.runtime.backends.base import ON_X86, Backend, as_cells
 from edapseg_core.runtime.model_file import PROBE, TRAINABLE, ModelFile, ModelInfo, write_model_file
 from edapseg_core.runtime.probe import Probe, tile
 from edapseg_core.settings import validate
@@ -96,7 +95,7 @@ def export(run: Path, out: Path, overrides: Sequence[str] = ()) -> ModelInfo:
         log.info("FP32 agrees with PyTorch on %.2f%% of the pixels.", 100 * agreed)
         if agreed < FLOAT_AGREEMENT:
             raise BackendError(f"The graph agrees with PyTorch on only {agreed:.1%} of the pixels.")
-        if recipe.export.int8 and platform.machine() == "x86_64":
+        if recipe.export.int8 and ON_X86:
             inputs, floating = _typical_inputs(checkpoint, band), open_backend("openvino", model)
             float_seconds = _seconds(floating, inputs[0])
             models["int8"] = graphs.to_int8(

@@ -17,7 +17,7 @@ from edapseg_core.data.crops import (
 )
 from edapseg_core.evaluation.dataset import Dataset, DatasetSettings
 from edapseg_core.evaluation.metrics import Tally
-from edapseg_core.labels import CAMVID, CLASS_TABLES
+from edapseg_core.labels import CLASS_TABLES
 from edapseg_core.media.street import CLASSES, Street
 from edapseg_core.training.recipe import load_recipe
 

@@ -14,7 +14,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from edapseg_core import InputError, Segmenter
 from edapseg_core.data.crops import Window
-from edapseg_core.evaluation.dataset import Dataset
+from edapseg_core.evaluation.dataset import Dataset, DatasetSettings
+from edapseg_core.media.images import write_image
 from edapseg_core.media.street import Street
 from edapseg_core.methods.eda_pseg import sam, self_training
 from edapseg_core.methods.supervised import Supervised
@@ -227,13 +228,15 @@ def test_sam_refines_late_in_each_quarter_and_once_a_tile(edapseg, in_trees, tin
 
 
 def test_the_real_sam_finds_the_street(in_trees):
-    target = Dataset(load_recipe("c2d").data.target, ["a"], "target")
+    view = Street(1).render(2048)
+    write_image(Path("big/street.png"), view.rgb[350:750, :400])
+    target = Dataset(DatasetSettings(path="big"), ["a"], "target")
     try:
         segments = sam.SamSegments(target, "sam", None, grid=3)
     except InputError as error:
         pytest.skip(f"needs Hugging Face: {error}")
-    found = segments(Window(0, (512, 100), 0, 0, 100, False))
-    road = Street(1).render(512).labels[80:180, :100] == 3
+    found = segments(Window(0, (400, 400), 0, 0, 400, False))
+    road = view.labels[350:750, :400] == 3
     best = np.bincount(found[road]).argmax()
     assert best > 0
     assert np.mean((found == best) == road) > 0.8

@@ -2,11 +2,11 @@
 
 import importlib
 import logging
-import platform
+from importlib.util import find_spec
 from pathlib import Path
 
 from edapseg_core.errors import BackendError, InputError, suggest
-from edapseg_core.runtime.backends.base import Backend
+from edapseg_core.runtime.backends.base import ON_X86, Backend
 from edapseg_core.runtime.model_file import ModelFile
 
 log = logging.getLogger(__name__)
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 BACKENDS = {
     "tensorrt": ("TensorRTBackend", "install TensorRT and cuda-bindings as in docs/setup.md"),
     "openvino": ("OpenVINOBackend", "pip install openvino"),
-    "onnxruntime": ("OnnxRuntimeBackend", "pip install onnxruntime"),
+    "onnxruntime": ("OnnxRuntimeBackend", "install it as in docs/setup.md"),
 }
 
 
@@ -45,5 +45,7 @@ def _fastest(model: ModelFile, threads: int | None) -> Backend:
             return open_backend("tensorrt", model)
         except BackendError as error:
             log.warning("An NVIDIA GPU is present but unused. %s", error)
-    on_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    return open_backend("openvino" if on_x86 else "onnxruntime", model, threads)
+    first, second = ("openvino", "onnxruntime") if ON_X86 else ("onnxruntime", "openvino")
+    return open_backend(
+        first if find_spec(first) or not find_spec(second) else second, model, threads
+    )

@@ -1,5 +1,6 @@
 """What all backends share: one engine for each input size, checked before its first use."""
 
+import platform
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
@@ -14,6 +15,7 @@ Shape = tuple[int, int]  # height, width
 # The graph's input to its outputs (see `ModelFile`), which are valid until the next call.
 Engine = Callable[[np.ndarray], Sequence[np.ndarray]]
 
+ON_X86 = platform.machine().lower() in ("x86_64", "amd64")
 OUTPUTS = ("classes", "scores")
 _ENGINES_KEPT = 4
 

@@ -41,7 +41,7 @@ class CudaEngine:
             _call(cudart.cudaStreamCreateWithFlags, cudart.cudaStreamNonBlocking),
             cudart.cudaStreamDestroy,
         )
-        self._input, *self._outputs = (self._bind(engine, name) for name in ("pixels", *OUTPUTS))
+        self._input, *self._outputs = (self._bind(name) for name in ("pixels", *OUTPUTS))
         self._enqueue()  # TensorRT finishes its set-up in the first run, which cannot be captured
         _call(cudart.cudaStreamSynchronize, self._stream)
         self._graph = self._capture()
@@ -59,9 +59,9 @@ class CudaEngine:
         self._resources.callback(release, handle)
         return handle
 
-    def _bind(self, engine: Any, name: str) -> tuple[np.ndarray, int]:
+    def _bind(self, name: str) -> tuple[np.ndarray, int]:
         """A tensor's pinned host array and its device address."""
-        shape = tuple(engine.get_tensor_shape(name))
+        shape = tuple(self._context.get_tensor_shape(name))
         size = int(np.prod(shape))
         host = self._own(_call(cudart.cudaMallocHost, size), cudart.cudaFreeHost)
         device = self._own(_call(cudart.cudaMalloc, size), cudart.cudaFree)

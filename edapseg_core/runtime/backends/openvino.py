@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edapseg_core.runtime.backends.base import Backend, Engine, Shape
+from edapseg_core.runtime.backends.base import ON_X86, Backend, Engine, Shape
 from edapseg_core.runtime.model_file import ModelFile
 
 # Importing OpenVINO reports to Intel, unless its telemetry package cannot be imported.
@@ -20,7 +20,7 @@ class OpenVINOBackend(Backend):
     def __init__(self, model: ModelFile, threads: int | None) -> None:
         super().__init__(model, threads)
         # Export keeps an INT8 graph only where it is faster and agrees with PyTorch.
-        self.precision = "int8" if "int8" in model.info.precisions else "fp32"
+        self.precision = "int8" if ON_X86 and "int8" in model.info.precisions else "fp32"
 
     def compile(self, shape: Shape) -> Engine:
         with self.model.graph(self.precision) as graph:

@@ -4,7 +4,6 @@ import hashlib
 import logging
 import time
 from pathlib import Path
-from typing import Any
 
 from edapseg_core.errors import BackendError
 from edapseg_core.runtime.backends.base import Backend, Engine, Shape
@@ -58,8 +57,7 @@ class TensorRTBackend(Backend):
 def build_plan(model: ModelFile, shape: Shape) -> bytes:
     """Strongly typed, as TensorRT 11 always is: the graph says what runs in FP16."""
     builder = trt.Builder(_LOGGER)
-    strongly_typed: Any = getattr(trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED", None)
-    network = builder.create_network(0 if strongly_typed is None else 1 << int(strongly_typed))
+    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, _LOGGER)
     with model.graph("fp16") as graph:
         if not parser.parse_from_file(str(graph)):
