@@ -16,7 +16,7 @@ import typer
 
 from edapseg_core import Segmenter
 from edapseg_core.evaluation.dataset import Dataset
-from edapseg_core.evaluation.evaluate import ALL, evaluate
+from edapseg_core.evaluation.evaluate import evaluate
 from edapseg_core.training.export import export
 from edapseg_core.training.recipe import Recipe, load_recipe
 from edapseg_core.training.stages import train
@@ -41,7 +41,7 @@ def run(recipe: Recipe, out: Path) -> dict:
         thresholds = (None, round(255 * (1 - recipe.self_training.unknown_threshold)))
         for rule, threshold in zip(RULES, thresholds, strict=True):
             results[rule] = asdict(
-                evaluate(Segmenter(model, unknown_threshold=threshold), test).scores[ALL]
+                evaluate(Segmenter(model, unknown_threshold=threshold), test).scores.overall
             )
         saved.write_text(json.dumps(results))
     return json.loads(saved.read_text())

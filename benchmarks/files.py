@@ -40,7 +40,8 @@ def command(name: str, *arguments: object, frames: int = 0) -> None:
     seconds = time.perf_counter() - start
     assert process.returncode == os.EX_OK, name
     print(
-        f"| {name} | {seconds:.2f} s | {f'{frames / seconds:.0f}' if frames else ''} | {peak / 1e3:.0f} MB |",
+        f"| {name} | {seconds:.2f} s "
+        f"| {f'{frames / seconds:.0f}' if frames else ''} | {peak / 1e3:.0f} MB |",
         flush=True,
     )
 
@@ -78,7 +79,8 @@ def main() -> None:
             return result.semantic, result.unknown
 
         print(
-            f"| {size[0]}x{size[1]} | {1000 * np.median(timeit.repeat(masks, number=1, repeat=30)):.1f} ms |"
+            f"| {size[0]}x{size[1]} "
+            f"| {1000 * np.median(timeit.repeat(masks, number=1, repeat=30)):.1f} ms |"
         )
     with TemporaryDirectory() as scratch:
         command("--help", "--help")

@@ -41,7 +41,8 @@ def main(data: Path, model: str = "fast") -> None:
         backend = Segmenter(model, backend=name).backend
         backend.precision = precision
         print(
-            f"{backend} agrees with PyTorch: {agreement(backend, Deployed(network, len(names), info.unknown_rule), inputs):.2%}"
+            f"{backend} agrees with PyTorch: "
+            f"{agreement(backend, Deployed(network, len(names), info.unknown_rule), inputs):.2%}"
         )
 
     def agreeing(others, columns=np.s_[:]):
@@ -60,12 +61,12 @@ def main(data: Path, model: str = "fast") -> None:
             agreeing(other(simulate(name, rgb)[1]).semantic for rgb in panoramas),
         )
 
-    on_containers = np.concatenate([
-        result.semantic[cv2.resize(read_label(data / f"amsterdam/containers/{path.stem}.png"), (2048, 1024)) == 1]
-        for path, result in zip(paths, results, strict=True)
-    ])  # fmt: skip
+    containers = [read_label(data / f"amsterdam/containers/{path.stem}.png") for path in paths]
+    marked = np.array([cv2.resize(mask, (2048, 1024)) == 1 for mask in containers])
+    on_containers = np.array([result.semantic for result in results])[marked]
     print(
-        f"Container pixels called ground: {membership(names, info.ground)[on_containers].mean():.1%}"
+        f"Container pixels called ground: "
+        f"{membership(names, info.ground)[on_containers].mean():.1%}"
     )
 
     test, tally, alarms = (
@@ -80,7 +81,8 @@ def main(data: Path, model: str = "fast") -> None:
         alarms.append(result.unknown[label == road].any())
     shares = tally.confusion / np.maximum(tally.confusion.sum(axis=1, keepdims=True), 1)
     print(
-        f"CamVid test: person recall {shares[person, person]:.1%}, road called sidewalk {shares[road, sidewalk]:.1%}"
+        f"CamVid test: person recall {shares[person, person]:.1%}, "
+        f"road called sidewalk {shares[road, sidewalk]:.1%}"
     )
     print(f"CamVid test frames with an unknown obstacle on the road: {np.mean(alarms):.1%}")
 

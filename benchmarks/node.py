@@ -121,7 +121,8 @@ def main(seconds: int = 20, cases: int = len(CASES)) -> None:
     stay_on_this_machine()
     rclpy.init()
     print(
-        "| Camera | Answered | Latency, median / 99% | Node / Segmenter | Memory | First mask | Ctrl-C |"
+        "| Camera | Answered | Latency, median / 99% | Node / Segmenter "
+        "| Memory | First mask | Ctrl-C |"
     )
     for case in CASES[:cases]:
         print(measure(*case, seconds), flush=True)

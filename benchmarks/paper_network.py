@@ -32,8 +32,9 @@ def step(scratch: Path, steps: int = 4, encoder: str = "mit_b5") -> None:
 
     from edapseg_core.data.crops import Window
     from edapseg_core.methods.eda_pseg.method import EdaPseg
+    from edapseg_core.training.assembly import make_batches, make_method
     from edapseg_core.training.checkpoints import KeepLast
-    from edapseg_core.training.fit import Loaders, make_batches, make_method, make_trainer
+    from edapseg_core.training.fit import Loaders, make_trainer
     from edapseg_core.training.recipe import load_recipe
 
     view = Street(1).render(2048)
@@ -122,7 +123,8 @@ def inference(scratch: Path) -> None:
     ]
     ours, eager = np.median(rounds, axis=0)
     print(
-        f"{segmenter.backend}: {ours:.2f} s in {megabytes:.0f} MB. SegFormer-B5, eager: {eager:.2f} s. {eager / ours:.2f}x"
+        f"{segmenter.backend}: {ours:.2f} s in {megabytes:.0f} MB. "
+        f"SegFormer-B5, eager: {eager:.2f} s. {eager / ours:.2f}x"
     )
 
 

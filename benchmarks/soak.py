@@ -115,7 +115,8 @@ def main(minutes: float = 20) -> None:
             stalled.kill()
         interrupted = time.monotonic()
     print(
-        f"Memory: {min(memory[1:]):.0f} to {max(memory[1:]):.0f} MB from round 2, {memory[-1]:.0f} MB at the end"
+        f"Memory: {min(memory[1:]):.0f} to {max(memory[1:]):.0f} MB from round 2, "
+        f"{memory[-1]:.0f} MB at the end"
     )
     print(f"Malformed: {ROUNDS * MALFORMED_A_ROUND} sent, {around.values['rejected']} rejected")
     print(f"Ctrl-C: status {node.returncode} after {time.monotonic() - interrupted:.2f} s")

@@ -6,6 +6,7 @@ import sys
 import typer
 
 from edapseg_core.cli.bench import bench
+from edapseg_core.cli.discover import discover
 from edapseg_core.cli.doctor import doctor
 from edapseg_core.cli.evaluate import evaluate
 from edapseg_core.cli.export import export
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (segment, evaluate, train, export, bench, doctor):
+for command in (segment, evaluate, train, export, discover, bench, doctor):
     app.command()(command)
 
 

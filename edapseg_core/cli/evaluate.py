@@ -1,11 +1,9 @@
-import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from edapseg_core.cli.options import Backend, Camera, Model, progress
+from edapseg_core.cli.options import Backend, Camera, Model
 from edapseg_core.errors import InputError
 
 
@@ -16,6 +14,9 @@ def evaluate(
     backend: Backend = "auto",
     split: Annotated[
         list[str] | None, typer.Option(help="SPLIT or SPLIT/DOMAIN, not the benchmark's own.")
+    ] = None,
+    domain: Annotated[
+        list[str] | None, typer.Option(help="NAME=FILE: also score the images that FILE lists.")
     ] = None,
     unknown_threshold: Annotated[
         int | None, typer.Option(min=0, max=255, help="Call pixels above this score unknown.")
@@ -30,13 +31,15 @@ def evaluate(
     from edapseg_core.evaluation.dataset import Dataset, DatasetSettings, parse_location
     from edapseg_core.evaluation.layouts import LAYOUTS
     from edapseg_core.evaluation.report import score_table, write_report
+    from edapseg_core.media.pipeline import progress
     from edapseg_core.runtime import Segmenter
     from edapseg_core.settings import validate
 
     if report.suffix != ".html":
         raise InputError(f"The report's name must end in .html, unlike {report}.")
+    lists = dict(entry.partition("=")[::2] for entry in domain or ())
     settings = validate(
-        DatasetSettings, {**parse_location(dataset), "splits": split or ()}, dataset
+        DatasetSettings, {**parse_location(dataset), "splits": split or (), "lists": lists}, dataset
     )
     size = LAYOUTS[settings.layout].scored_size
     segmenter = Segmenter(
@@ -52,8 +55,7 @@ def evaluate(
     evaluation = evaluator.evaluate(segmenter, scored, progress(range(len(scored)), "Scoring"))
 
     if as_json:
-        overall, *domains = ((name, asdict(scores)) for name, scores in evaluation.scores.items())
-        print(json.dumps({**overall[1], "domains": dict(domains)}, indent=2))
+        print(evaluation.scores.to_json())
     else:
         rows = score_table(evaluation)
         first, other = (

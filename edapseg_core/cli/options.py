@@ -1,8 +1,8 @@
 """What the commands share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,24 +17,6 @@ Model = Annotated[str, typer.Option(help="fast, or the path of an .edapseg file.
 Camera = Annotated[str, typer.Option(help="auto, equirect, pinhole, a preset or a camera file.")]
 Backend = Annotated[str, typer.Option(help="auto, tensorrt, openvino or onnxruntime.")]
 Size = Annotated[str, typer.Option(help="WIDTHxHEIGHT of the camera's frames.")]
-
-Item = TypeVar("Item")
-
-
-def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import track
-
-    console = Console(stderr=True)
-    return track(
-        items,
-        escape(description),
-        total,
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    )
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edapseg_core.cli.options import Backend, Camera, Model, progress
+from edapseg_core.cli.options import Backend, Camera, Model
 from edapseg_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -53,6 +53,7 @@ def _run(
     jobs: "list[Job]", segmenter: "Segmenter", navigator: "Navigator", topic: str | None
 ) -> Iterator[str]:
     """Yields a line for each failure."""
+    from edapseg_core.media.pipeline import progress
     from edapseg_core.media.stills import segment_images
 
     if images := [job for job in jobs if job.kind == "image"]:
@@ -62,10 +63,10 @@ def _run(
             if job.kind == "video":
                 from edapseg_core.media.video import segment_video
 
-                segment_video(segmenter, job, progress)
+                segment_video(segmenter, job)
             elif job.kind == "bag":
                 from edapseg_core.media.bags import segment_bag
 
-                yield from segment_bag(segmenter, navigator, job, topic, progress)
+                yield from segment_bag(segmenter, navigator, job, topic)
         except InputError as error:
             yield str(error)

@@ -11,7 +11,7 @@ from typing_extensions import NotRequired
 
 from edapseg_core.data.crops import CropSampler, CropSettings, Window, fit
 from edapseg_core.data.distortions import distort
-from edapseg_core.data.outliers import paste_outliers
+from edapseg_core.data.outliers import paint_markings, paste_outliers
 from edapseg_core.evaluation.dataset import Dataset, DatasetSettings
 from edapseg_core.geometry.views import resample
 from edapseg_core.labels import GROUND, UNKNOWN, UNOBSERVED, membership
@@ -28,6 +28,7 @@ class DataSettings(Settings):
     crop: CropSettings = CropSettings()
     distort: bool = False
     outliers: float = Field(default=0, ge=0, le=1)  # the share of crops that get pasted objects
+    markings: float = Field(default=0, ge=0, le=1)  # the share that gets road paint
     workers: int | None = Field(default=None, ge=0)
 
 
@@ -37,6 +38,8 @@ class Batch(TypedDict):
     target: NotRequired[Tensor]  # as `source`
     filled: NotRequired[Tensor]  # B x S x S bool: where the target crops show anything
     windows: NotRequired[list[Window]]  # of the target crops
+    domains: NotRequired[Tensor]  # B int64: the latent domain of each target crop
+    exemplars: NotRequired[Tensor]  # as `target`: a second crop from each one's domain
 
 
 class TrainingBatches(torch.utils.data.Dataset[Batch]):
@@ -48,8 +51,14 @@ class TrainingBatches(torch.utils.data.Dataset[Batch]):
         sources: Sequence[tuple[Dataset, float]],
         target: Dataset | None,
         seed: int,
+        assignment: np.ndarray | None = None,
+        exemplars: bool = False,
     ) -> None:
-        self.settings, self.seed = settings, seed
+        """With `assignment` (N int, each target image's latent domain), the domains take turns."""
+        self.settings, self.seed, self.exemplars = settings, seed, exemplars
+        if assignment is None:
+            assignment = np.zeros(len(target or ()), int)
+        self.domains = [np.flatnonzero(assignment == domain) for domain in np.unique(assignment)]
         self.class_names = sources[0][0].class_names
         self.sources = [CropSampler(dataset, settings.crop) for dataset, _ in sources]
         self.shares = np.array([share for _, share in sources]) / sum(share for _, share in sources)
@@ -65,33 +74,40 @@ class TrainingBatches(torch.utils.data.Dataset[Batch]):
         random, settings = np.random.default_rng([self.seed, *key]), self.settings
         choices = random.choice(len(self.sources), settings.batch, p=self.shares)
         images, labels, _ = zip(*(self.sources[i].draw(random) for i in choices), strict=True)
+        ground = membership(self.class_names, settings.ground)
+        for index in range(round(settings.batch * settings.markings)):
+            paint_markings(images[index], ground.take(labels[index]), random)
         for index in np.flatnonzero(random.random(settings.batch) < settings.outliers):
-            ground, unknown = (
-                membership(self.class_names, settings.ground),
-                self.class_names.index(UNKNOWN),
-            )
+            unknown = self.class_names.index(UNKNOWN)
             paste_outliers(images[index], labels[index], images[index - 1], ground, unknown, random)
         if settings.distort:
             images = tuple(distort(image, random) for image in images)
         batch = Batch(source=_stack(images), labels=_stack(labels))
         if self.target is not None:
-            crops = [self.target.draw(random) for _ in range(settings.batch)]
+            domains = (np.arange(settings.batch) + key[0] * settings.batch + key[1]) % len(
+                self.domains
+            )
+            crops = [self.target.draw(random, self.domains[domain]) for domain in domains]
             images, labels, windows = zip(*crops, strict=True)
             batch["target"], batch["filled"] = _stack(images), _stack(labels) != UNOBSERVED
-            batch["windows"] = list(windows)
+            batch["windows"], batch["domains"] = list(windows), torch.from_numpy(domains)
+            if self.exemplars:
+                batch["exemplars"] = _stack(
+                    [self.target.draw(random, self.domains[j])[0] for j in domains]
+                )
         return batch
 
 
-class ScoredImages(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
-    """Whole images (1 x h x w x 3 uint8) at the protocol's size, with full-size H x W labels."""
+class ScoredImages(torch.utils.data.Dataset[tuple[Tensor, Tensor, int]]):
+    """Whole images (1 x h x w x 3 uint8) at the protocol's size, full-size labels, and indices."""
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
 
-    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+    def __getitem__(self, index: int) -> tuple[Tensor, Tensor, int]:
         rgb, ids = self.dataset.load(index)
         size = fit(ids.shape, self.dataset.settings.size or self.dataset.layout.scored_size)
-        return _stack([resample(rgb, size)]), torch.from_numpy(ids)
+        return _stack([resample(rgb, size)]), torch.from_numpy(ids), index
 
 
 def _stack(arrays: Sequence[np.ndarray]) -> Tensor:

@@ -4,12 +4,10 @@ import hashlib
 import io
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
 from edapseg_core.errors import InputError
 from edapseg_core.evaluation.dataset import Dataset
-from edapseg_core.media.pipeline import prefetch
+from edapseg_core.media.pipeline import prefetch, progress
 from edapseg_core.storage import cache_folder, write_atomically
 
 _FAULTS_SHOWN = 10
@@ -27,13 +25,9 @@ def take_census(dataset: Dataset) -> np.ndarray:
         ]
 
     counts, faults = [], []
-    indices = track(
-        range(len(dataset)),
-        f"Checking the {dataset.role}",
-        console=Console(stderr=True),
-        transient=True,
-    )
-    for _, counting in prefetch(count, indices):
+    for _, counting in prefetch(
+        count, progress(range(len(dataset)), f"Checking the {dataset.role}")
+    ):
         try:
             counts.append(counting.result())
         except (InputError, OSError) as error:

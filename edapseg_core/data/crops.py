@@ -73,9 +73,14 @@ class CropSampler:
             rare_class_probabilities(self.counts, self._rare) if self._rare else np.zeros(1)
         )
 
-    def draw(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Window]:
-        """A crop (S x S x 3 uint8), its ids (S x S uint8), and where it came from."""
-        wanted, index = None, int(random.integers(len(self.dataset)))
+    def draw(
+        self, random: np.random.Generator, among: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray, Window]:
+        """A crop (S x S x 3 uint8), its ids (S x S uint8), and where it came from.
+
+        `among` holds the indices of the images to choose from.
+        """
+        wanted, index = None, int(random.choice(len(self.dataset) if among is None else among))
         if self._rare and self._class_odds.any():
             wanted = random.choice(len(self._class_odds), p=self._class_odds)
             index = int(

@@ -46,6 +46,30 @@ def paste_outliers(
         rgb[box] = np.clip(patch + alpha * (surface - patch), 0, 255)
 
 
+def paint_markings(rgb: np.ndarray, on_ground: np.ndarray, random: np.random.Generator) -> None:
+    """Dashes of road paint, in place. Seen end-on from a low camera, they look like small objects.
+
+    `rgb` is S x S x 3 uint8, and `on_ground` S x S bool.
+    """
+    spots, mask = np.flatnonzero(on_ground), np.zeros(on_ground.shape, np.uint8)
+    for _ in range(random.integers(1, 5) if spots.size else 0):
+        y, x = divmod(int(random.choice(spots)), on_ground.shape[1])
+        width = np.exp(random.uniform(*np.log((2, 20))))
+        length, taper = width * random.uniform(1.2, 7), random.uniform(0.4, 0.85)
+        lean = (
+            length * random.normal(0, 0.25)
+            if random.random() < 0.7
+            else length * random.normal(0, 2)
+        )
+        near, far = np.array([-width, width]) / 2, np.array([width, -width]) * taper / 2 + lean
+        corners = np.stack(
+            [x + np.concatenate([near, far]), y - length * np.array([0, 0, 1, 1])], axis=-1
+        )
+        cv2.fillPoly(mask, [np.rint(corners).astype(np.int32)], (255,), cv2.LINE_AA)
+    paint = random.uniform(50, 140) * np.array([1, 1, 1] if random.random() < 0.85 else [1, 0.8, 0])
+    rgb[:] = np.clip(rgb + (mask * on_ground / 255)[..., None] * paint, 0, 255)
+
+
 def _silhouette(
     size: tuple[int, ...], x: int, y: int, radius: float, random: np.random.Generator
 ) -> np.ndarray:

@@ -1,19 +1,15 @@
 """A dataset on disk, read in a model's class ids."""
 
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from edapseg_core.errors import InputError, suggest
 from edapseg_core.evaluation.layouts import LAYOUTS, Sample
-from edapseg_core.geometry.lens import Lens
-from edapseg_core.geometry.sphere import Equirect
 from edapseg_core.geometry.views import enlarge
-from edapseg_core.geometry.warped_views import Warp
 from edapseg_core.labels import UNKNOWN, UNOBSERVED
 from edapseg_core.media.images import read_image, read_label
 from edapseg_core.settings import Settings
@@ -30,6 +26,7 @@ class DatasetSettings(Settings):
     path: Path
     splits: tuple[str, ...] = ()  # each `split` or `split/domain`; by default the layout's own
     size: tuple[PositiveInt, PositiveInt] | None = None  # images are scaled to fit it
+    lists: dict[str, Path] = Field(default_factory=dict)  # more domains: files of image names
 
     @model_validator(mode="before")
     @classmethod
@@ -49,12 +46,16 @@ def parse_location(text: str) -> dict[str, str]:
     return {"layout": layout, "path": path} if colon and "/" not in layout else {"path": text}
 
 
-def read_class_list(path: Path) -> tuple[str, ...]:
-    """One name a line, in order of id."""
+def _read_lines(path: Path) -> tuple[str, ...]:
     try:
-        names = tuple(name.strip() for name in path.read_text("utf-8-sig").strip().splitlines())
+        return tuple(line.strip() for line in path.read_text("utf-8-sig").strip().splitlines())
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8; save it again as UTF-8.") from None
+
+
+def read_class_list(path: Path) -> tuple[str, ...]:
+    """One name a line, in order of id."""
+    names = _read_lines(path)
     if not all(names):
         raise InputError(f"{path} has an empty line between classes; a line's number is its id.")
     return names
@@ -69,6 +70,7 @@ class Dataset:
         default = self.layout.scored_split if role == "scored" else self.layout.training_split
         self.splits = settings.splits or (default,)
         self.samples = [sample for split in self.splits for sample in self._find(split)]
+        self.lists = {name: self._listed(name, path) for name, path in settings.lists.items()}
 
         names = self.layout.names
         if names is None:
@@ -97,7 +99,17 @@ class Dataset:
         rgb = read_image(sample.image)
         unlabelled = self.role == "target"
         ids = np.zeros(rgb.shape[:2], np.uint8) if unlabelled else self._label(sample, rgb)
-        return _to_equirect(sample, rgb, ids) if self.settings.layout == "camvid360" else (rgb, ids)
+        if self.layout.synthesise:
+            return self.layout.synthesise(sample.image.stem, sample.domain, rgb, ids)
+        return rgb, ids
+
+    def picture(self, index: int, at_least: tuple[int, int]) -> np.ndarray:
+        """The image alone, decoded no larger than it must be to cover `at_least`."""
+        return (
+            self.load(index)[0]
+            if self.layout.synthesise
+            else read_image(self.samples[index].image, at_least)
+        )
 
     def _find(self, selector: str) -> list[Sample]:
         split, _, domain = selector.partition("/")
@@ -108,6 +120,15 @@ class Dataset:
                 f"expects {self.layout.expects} there."
             )
         return samples
+
+    def _listed(self, name: str, path: Path) -> set[str]:
+        if not path.is_file():
+            raise InputError(f"The domain '{name}' needs a file with an image's name on each line.")
+        listed = {Path(line).name for line in _read_lines(path)}
+        stems = {s.image.stem for s in self.samples if {s.image.name, s.image.stem} & listed}
+        if not stems:
+            raise InputError(f"{path} names none of the {self}.")
+        return stems
 
     def _label(self, sample: Sample, rgb: np.ndarray) -> np.ndarray:
         if not sample.label.is_file():
@@ -127,12 +148,3 @@ class Dataset:
                 "add that class, or use 255 to ignore it."
             )
         return ids.astype(np.uint8)
-
-
-def _to_equirect(sample: Sample, rgb: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The frame as a panorama would show a 90° lens, pitched by up to 35° (fixed by its name)."""
-    pitch = 35 * (2 * zlib.crc32(sample.image.stem.encode()) / 2**32 - 1)
-    window = Equirect(480, 352, top=38.5 - pitch, bottom=-38.5 - pitch, span=105)
-    pixels, alignment = Lens(fov=90, pitch=pitch).project(window.rays(), ids.shape[::-1])
-    seen = np.isfinite(alignment)
-    return Warp(pixels, seen)(rgb), Warp(pixels, seen, smooth=False)(ids, UNOBSERVED)

@@ -3,9 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
+from edapseg_core.evaluation.conditions import WEATHER, in_weather, to_equirect
 from edapseg_core.labels import CAMVID, CITYSCAPES, UNKNOWN
 from edapseg_core.media.images import list_files
 
@@ -26,6 +29,11 @@ class Layout:
     scored_split: str = "val"
     scored_size: tuple[int, int] | None = None  # the network's input in the benchmark's protocol
     labels_match_images: bool = True
+    open_domains: tuple[str, ...] = ()  # scored, and never trained on
+    # From a frame's name, domain, image and ids to the image and ids that are used.
+    synthesise: (
+        Callable[[str, str, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]] | None
+    ) = None
 
 
 def _cityscapes(root: Path, split: str) -> Iterator[Sample]:
@@ -85,6 +93,22 @@ def _camvid(root: Path, split: str) -> Iterator[Sample]:
             yield Sample(image, label, "dusk" if drive == "0001TP" else "day")
 
 
+def _camvid_compound(root: Path, split: str) -> Iterator[Sample]:
+    """The real dusk frames, and each daytime frame in every synthetic weather."""
+    for sample in _camvid(root, split):
+        yield from (
+            [sample]
+            if sample.domain == "dusk"
+            else (replace(sample, domain=name) for name in WEATHER)
+        )
+
+
+def _cdriving(root: Path, split: str) -> Iterator[Sample]:
+    for part in ("compound",) if split == "train" else ("compound", "open", "open_not_used"):
+        for image in list_files(root / split / part, {".jpg"}):
+            yield Sample(image, image.with_name(f"{image.stem}_train_id.png"), image.parent.name)
+
+
 def _folder(root: Path, split: str) -> Iterator[Sample]:
     """Sub-folders of the images are domains."""
     images = root / "images" if (root / "images").is_dir() else root
@@ -134,7 +158,17 @@ LAYOUTS = {
         _acdc, "rgb_anon/<condition>/<split>/ and gt/", _TRAIN_IDS, scored_size=(960, 540)
     ),
     "camvid": _CAMVID,
-    "camvid360": _CAMVID,  # warped to equirectangular as it is loaded
+    "camvid360": replace(_CAMVID, synthesise=to_equirect),
+    "camvid_compound": replace(
+        _CAMVID, find=_camvid_compound, open_domains=("rain",), synthesise=in_weather
+    ),
+    "cdriving": Layout(
+        _cdriving,
+        "<split>/compound/<weather>/",
+        _TRAIN_IDS,
+        scored_size=(960, 540),
+        open_domains=("overcast",),
+    ),
     "road_obstacles": Layout(_folder, "images/ and labels/", {0: "road", 1: UNKNOWN}),
     "folder": Layout(_folder, "images/ and masks/", None),
 }

@@ -28,15 +28,15 @@ figure {{ margin: 1.5em 0 }} img {{ width: 33.3% }} i {{ padding: 0 .6em; margin
 
 def score_table(evaluation: Evaluation) -> list[list[str]]:
     """A header, a row for each class and a row for each summary score; a column a domain."""
-    columns = list(evaluation.scores.values())
-    rows = [["", *evaluation.scores]]
+    domains = evaluation.scores.domains
+    columns, rows = [evaluation.scores.overall, *domains.values()], [["", "all", *domains]]
     for section in ([scores.iou for scores in columns], [scores.summary() for scores in columns]):
         for name, overall in section[0].items():
             if overall is not None:
                 rows.append(
                     [name, *("-" if c[name] is None else f"{c[name]:.2f}" for c in section)]
                 )
-    return rows
+    return rows + [[name, f"{miou:.2f}"] for name, miou in evaluation.scores.compound.items()]
 
 
 def write_report(

@@ -71,6 +71,10 @@ class Lens(Posed):
         seen = in_field & ((pixels >= -0.5) & (pixels <= last + 0.5)).all(axis=-1)
         return np.clip(pixels, 0, last).astype(np.float32), np.where(seen, forward, -np.inf)
 
+    def pixels_per_radian(self, size: tuple[int, int]) -> float:
+        """At the centre of an image of `size`."""
+        return float(self._intrinsics(size)[0].min())
+
     def _intrinsics(self, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         """Focal lengths and principal point, 2 float32 each, scaled to an image of `size`."""
         width, height = self.size or size

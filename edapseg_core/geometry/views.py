@@ -30,7 +30,7 @@ class Band:
     width: int = 2048  # pixels around
     top: float = 28.75  # degrees; with `bottom`, 448 rows
     bottom: float = -50.0
-    margin: int = 64  # wrapped pixels on each side
+    margin: int = 96  # wrapped pixels on each side
     multiple: int = 32  # of the input's height and width
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 
 from edapseg_core.errors import InputError
 from edapseg_core.geometry.camera import Camera
+from edapseg_core.geometry.lens import Lens
 from edapseg_core.geometry.sphere import Equirect
 from edapseg_core.geometry.views import Band, BandView, Frames, Size, enlarge, halve
 
@@ -72,15 +73,12 @@ class StitchedView(LevelledView):
     def __init__(self, camera: Camera, band: Band, frame_sizes: Sequence[Size]) -> None:
         super().__init__(camera, band)
         if not camera.described:
-            raise InputError("Each lens needs 'fov' or a calibration in the camera file.")
+            raise InputError("Each lens needs a CameraInfo topic, or 'fov' in the camera file.")
         if camera.type == "dual_fisheye":
             width, height = frame_sizes[0]
             frame_sizes = [(width // 2, height)] * 2
-        pixels_per_degree = min(
-            width / (lens.fov or 90)
-            for lens, (width, _) in zip(camera.lenses, frame_sizes, strict=True)
-        )
-        self._halvings = int(np.log2(max(pixels_per_degree * 360 / band.width, 1)))
+        coarsest = min(map(Lens.pixels_per_radian, camera.lenses, frame_sizes))
+        self._halvings = int(np.log2(max(coarsest * 2 * np.pi / band.width, 1)))
         self._lens_sizes = [(w >> self._halvings, h >> self._halvings) for w, h in frame_sizes]
         self.look_through(*self._project(self.ring))
 

@@ -15,7 +15,7 @@ from edapseg_core.geometry.camera import Camera
 from edapseg_core.media.encodings import to_rgb, video_codec
 from edapseg_core.media.frame_sets import FrameAssembler, FrameSet, camera_info_topic
 from edapseg_core.media.messages import COMPRESSED, IMAGE
-from edapseg_core.media.pipeline import Progress
+from edapseg_core.media.pipeline import progress
 from edapseg_core.runtime.segmenter import check_frame_size
 
 TYPES = get_typestore(Stores.ROS2_HUMBLE)
@@ -28,9 +28,7 @@ class RecordedFrame:
     rgb: partial[np.ndarray]  # decodes it, in any thread
 
 
-def read_frames(
-    reader: Reader, camera: Camera, topic: str | None, progress: Progress
-) -> Iterator[FrameSet]:
+def read_frames(reader: Reader, camera: Camera, topic: str | None) -> Iterator[FrameSet]:
     """Sets of `RecordedFrame`, in order."""
     images = sorted(
         {c.topic for c in reader.connections if c.msgtype in (IMAGE, COMPRESSED) and c.msgcount}

@@ -20,7 +20,7 @@ from edapseg_core.errors import InputError
 from edapseg_core.media.bag_reader import TYPES, read_frames
 from edapseg_core.media.frame_sets import FrameSet, stamp_of
 from edapseg_core.media.messages import IMAGE_TOPICS, LATCHED_TOPICS, NAVIGATION_TOPICS, Messages
-from edapseg_core.media.pipeline import Progress, prefetch
+from edapseg_core.media.pipeline import prefetch
 from edapseg_core.media.sources import Job
 from edapseg_core.runtime import Result, Segmenter
 from edapseg_core.runtime.health import FrameCheck
@@ -39,7 +39,7 @@ for _name, _definition in _VISION_MSGS.items():
 
 
 def segment_bag(
-    segmenter: Segmenter, navigator: Navigator, job: Job, topic: str | None, progress: Progress
+    segmenter: Segmenter, navigator: Navigator, job: Job, topic: str | None
 ) -> Iterator[str]:
     """Yields a line for each frame that cannot be used, and goes on with the rest."""
     refuse_existing(*job.outputs)
@@ -59,9 +59,7 @@ def segment_bag(
                 return frames, segmenter(frames)
 
             reason = "Video needs a key frame, and a rig's stamps must agree."
-            for frame_set, outcome in prefetch(
-                segment, read_frames(reader, camera, topic, progress)
-            ):
+            for frame_set, outcome in prefetch(segment, read_frames(reader, camera, topic)):
                 try:
                     recorder.add(frame_set.messages[0], *outcome.result())
                 except InputError as error:

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from edapseg_core.errors import InputError
+from edapseg_core.geometry.views import Size
 from edapseg_core.runtime.segmenter import MAX_PIXELS, check_frame_size
 from edapseg_core.storage import write_atomically
 
@@ -27,9 +28,11 @@ def list_files(folder: Path, suffixes: set[str] = IMAGE_SUFFIXES) -> list[Path]:
     )
 
 
-def decode_image(content: bytes | memoryview, origin: object) -> np.ndarray:
+def decode_image(
+    content: bytes | memoryview, origin: object, at_least: Size | None = None
+) -> np.ndarray:
     """H x W x 3 uint8 RGB, upright by its EXIF tag, whatever the file's depth and channels."""
-    image = _decode(content, origin)
+    image = _decode(content, origin, at_least)
     if image.getexif():
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
@@ -37,8 +40,9 @@ def decode_image(content: bytes | memoryview, origin: object) -> np.ndarray:
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def read_image(path: Path) -> np.ndarray:
-    return decode_image(path.read_bytes(), path)
+def read_image(path: Path, at_least: Size | None = None) -> np.ndarray:
+    """With `at_least`, a JPEG is decoded at the smallest fraction of its size that covers it."""
+    return decode_image(path.read_bytes(), path, at_least)
 
 
 def read_label(path: Path) -> np.ndarray:
@@ -62,11 +66,14 @@ def write_image(path: Path, image: np.ndarray) -> None:
     write_atomically(path, encode_image(image, path.suffix))
 
 
-def _decode(content: bytes | memoryview, origin: object) -> Image.Image:
+def _decode(
+    content: bytes | memoryview, origin: object, at_least: Size | None = None
+) -> Image.Image:
     """Pillow, as OpenCV 4 accepts a JPEG that is cut short. The size is checked first."""
     try:
         image = Image.open(io.BytesIO(content), formats=("JPEG", "PNG", "WEBP", "TIFF", "BMP"))
         check_frame_size(*image.size)
+        image.draft(None, at_least)
         image.load()
     except UnidentifiedImageError:
         raise InputError(f"{origin} is not a JPEG, PNG, WebP, TIFF or BMP image.") from None

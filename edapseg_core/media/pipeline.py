@@ -1,15 +1,30 @@
-"""Overlapping decoding and encoding with inference, in constant memory."""
+"""Working through many items: ahead of time, in constant memory, and with a progress bar."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import track
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
-# Passes items through while it shows a bar with their description and number.
-Progress = Callable[[Iterable[Any], str, int | None], Iterable[Any]]
+
+
+def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
+    """`items`, with a bar on a terminal."""
+    console = Console(stderr=True)
+    return track(
+        items,
+        escape(description),
+        total,
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    )
 
 
 def prefetch(

@@ -10,14 +10,14 @@ import numpy as np
 from edapseg_core.errors import InputError
 from edapseg_core.media.images import encode_image
 from edapseg_core.media.overlay import overlay
-from edapseg_core.media.pipeline import Progress, prefetch
+from edapseg_core.media.pipeline import prefetch, progress
 from edapseg_core.media.sources import Job
 from edapseg_core.runtime import Segmenter
 from edapseg_core.runtime.segmenter import check_frame_size
 from edapseg_core.storage import atomic, refuse_existing
 
 
-def segment_video(segmenter: Segmenter, job: Job, progress: Progress) -> None:
+def segment_video(segmenter: Segmenter, job: Job) -> None:
     refuse_existing(*job.outputs[:2])
     try:
         with ExitStack() as stack:

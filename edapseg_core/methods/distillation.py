@@ -3,13 +3,13 @@
 from pathlib import Path
 
 import numpy as np
-from rich.progress import track
 
 from edapseg_core.evaluation.dataset import Dataset
 from edapseg_core.geometry.views import Band, enlarge, resample
 from edapseg_core.labels import UNKNOWN, UNOBSERVED
 from edapseg_core.media import street
 from edapseg_core.media.images import write_image
+from edapseg_core.media.pipeline import progress
 from edapseg_core.runtime import Segmenter
 
 _TEACHER_ROWS = 720  # a pinhole frame is enlarged to this, so that thin things fill a patch
@@ -19,7 +19,7 @@ def label_with_teacher(
     teacher: Segmenter, images: Dataset, out: Path, min_confidence: float
 ) -> None:
     """Pixels that the teacher doubts are ignored. A panorama is stored as its band."""
-    for index in track(range(len(images)), "Labelling"):
+    for index in progress(range(len(images)), "Labelling"):
         rgb, _ = images.load(index)
         height, width = rgb.shape[:2]
         if width >= 2 * height:
@@ -39,7 +39,7 @@ def label_with_teacher(
 
 def render_streets(count: int, band: Band, out: Path) -> None:
     rows = slice(*(round((90 - angle) / 360 * band.width) for angle in (band.top, band.bottom)))
-    for seed in track(range(1, count + 1), "Rendering streets"):
+    for seed in progress(range(1, count + 1), "Rendering streets"):
         scene, random = street.Street(seed, obstacles=7), np.random.default_rng(seed)
         x, y, height = random.uniform((-5, -0.5, 0.5), (5, 0.5, 1.8))
         if seed % 3 == 0:  # from the sidewalk, and close to an obstacle

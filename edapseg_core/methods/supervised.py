@@ -1,7 +1,8 @@
 """Training on labelled crops. Every other method builds on this one."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from edapseg_core.data.batches import Batch
 from edapseg_core.errors import EdapsegError
 from edapseg_core.labels import UNOBSERVED
+from edapseg_core.networks.generator import Generator
 from edapseg_core.networks.heads import resize
 from edapseg_core.networks.network import Network
 from edapseg_core.settings import Settings
@@ -21,12 +23,14 @@ _NORMS = (nn.LayerNorm, nn.BatchNorm2d, nn.GroupNorm)
 
 
 class OptimiserSettings(Settings):
-    """AdamW, with a linear warm-up and then a linear decay to zero."""
+    """A linear warm-up, and then a polynomial decay to zero."""
 
+    kind: Literal["adamw", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 6e-5  # of the encoder
     head_factor: PositiveFloat = 10  # for everything else
     weight_decay: NonNegativeFloat = 0.01
     warm_up_steps: NonNegativeInt = 1500
+    decay_power: PositiveFloat = 1
 
 
 class LossSettings(Settings):
@@ -52,6 +56,9 @@ class Supervised(LightningModule):
         weights = np.where(frequencies > 0, frequencies, frequencies.max()) ** -loss.class_balance
         scaled = torch.tensor(weights / (weights @ frequencies), dtype=torch.float32)
         self.register_buffer("class_weights", scaled, persistent=False)
+        self.translator: Generator | None = (
+            None  # if set, every method learns from its translations
+        )
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """The terms of the objective, by name, each with its weight applied."""
@@ -70,6 +77,11 @@ class Supervised(LightningModule):
         )
 
     def training_step(self, batch: Batch) -> Tensor:
+        if self.translator:
+            with torch.no_grad():
+                batch["source"] = (
+                    self.translator(batch["source"], batch["exemplars"]).round().byte()
+                )
         losses = self.losses(batch)
         total = torch.stack(list(losses.values())).sum()
         if not total.isfinite():
@@ -82,9 +94,9 @@ class Supervised(LightningModule):
         self.log("loss", total, prog_bar=True, logger=False, batch_size=1)
         return total
 
-    def validation_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+    def validation_step(self, batch: tuple[Tensor, Tensor, int]) -> Tensor:
         """H x W uint8 classes. As in the papers, logits are resized to the label's size first."""
-        pixels, label = batch
+        pixels, label, _ = batch
         logits = resize(self.network(pixels).float(), label.shape)
         return logits.permute(0, 2, 3, 1).argmax(dim=-1)[0].byte()
 
@@ -99,14 +111,13 @@ class Supervised(LightningModule):
         return super().transfer_batch_to_device(batch, device, dataloader_idx)
 
     def configure_optimizers(self) -> Any:
-        settings, steps, encoder = (
-            self.optimiser_settings,
-            self.trainer.max_steps,
-            self.network.encoder,
-        )
+        return self.scheduled(self.optimiser(self), self.optimiser_settings.warm_up_steps)
+
+    def optimiser(self, module: nn.Module) -> torch.optim.Optimizer:
+        settings, encoder = self.optimiser_settings, self.network.encoder
         in_encoder = set(encoder.parameters())
         in_norms = {p for m in encoder.modules() if isinstance(m, _NORMS) for p in m.parameters()}
-        trained = [p for p in self.parameters() if p.requires_grad]
+        trained = [p for p in module.parameters() if p.requires_grad]
         groups: list[dict[str, Any]] = [
             {"params": [p for p in trained if p in in_encoder and p not in in_norms]},
             {"params": [p for p in trained if p in in_norms], "weight_decay": 0.0},
@@ -115,11 +126,19 @@ class Supervised(LightningModule):
                 "lr": settings.learning_rate * settings.head_factor,
             },
         ]
-        optimiser = torch.optim.AdamW(
+        kind = (
+            torch.optim.AdamW
+            if settings.kind == "adamw"
+            else partial(torch.optim.SGD, momentum=0.9)
+        )
+        return kind(
             groups, settings.learning_rate, weight_decay=settings.weight_decay, foreach=True
         )
+
+    def scheduled(self, optimiser: torch.optim.Optimizer, warm_up_steps: int) -> dict[str, Any]:
+        steps, power = self.trainer.max_steps, self.optimiser_settings.decay_power
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimiser,
-            lambda step: min(1, (step + 1) / (settings.warm_up_steps + 1)) * (1 - step / steps),
+            lambda step: min(1, (step + 1) / (warm_up_steps + 1)) * (1 - step / steps) ** power,
         )
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

@@ -13,7 +13,7 @@ from edapseg_core.errors import InputError, suggest
 
 Pretrained = bool | Path  # from Hugging Face, not at all, or from a folder
 
-MOBILE = "mobile"
+MOBILE, _VGG = "mobile", "vgg16_dilated"
 _MOBILE_SOURCE = "mobilenetv4_conv_small.e2400_r224_in1k"
 _MIT_DEPTHS = {
     "mit_b0": (2, 2, 2, 2),
@@ -114,16 +114,35 @@ class Dinov2(Encoder):
         return [F.interpolate(early, scale_factor=2.0, mode="bilinear"), middle, last]
 
 
+class DilatedVgg(Encoder):
+    """VGG-16 as DeepLab-v2 uses it: the last two poolings give way to dilation."""
+
+    def __init__(self, pretrained: Pretrained) -> None:
+        super().__init__()
+        layers = list(_from_timm("vgg16.tv_in1k", pretrained, features_only=True).children())
+        up_to_conv4, conv5 = layers[:23], layers[24:30]
+        for convolution in conv5[::2]:
+            convolution.dilation = convolution.padding = (2, 2)
+        fc6, fc7 = (nn.Conv2d(inputs, 1024, 3, padding=4, dilation=4) for inputs in (512, 1024))
+        self.layers = nn.Sequential(*up_to_conv4, *conv5, fc6, nn.ReLU(), fc7, nn.ReLU())
+        self.channels, self.strides = [1024], [8]
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        return [self.layers(image)]
+
+
 def make_encoder(name: str, pretrained: Pretrained, options: dict[str, Any]) -> Encoder:
     if name == MOBILE:
         return Mobile(pretrained)
+    if name == _VGG:
+        return DilatedVgg(pretrained)
     if name in _MIT_DEPTHS:
         return MixTransformer(name, pretrained)
     if name in _DINOV2_SIZES:
         return Dinov2(name, pretrained)
     if timm.is_model(name):
         return Timm(name, pretrained, options)
-    choices = [MOBILE, *_MIT_DEPTHS, *_DINOV2_SIZES]
+    choices = [MOBILE, _VGG, *_MIT_DEPTHS, *_DINOV2_SIZES]
     raise InputError(
         f"Unknown encoder '{name}'. {suggest(name, choices)} Any timm model also works."
     )
@@ -132,7 +151,7 @@ def make_encoder(name: str, pretrained: Pretrained, options: dict[str, Any]) -> 
 def _from_timm(name: str, pretrained: Pretrained, **options: Any) -> Any:
     if isinstance(pretrained, Path):
         options["pretrained_cfg_overlay"] = {"file": str(pretrained / "model.safetensors")}
-    with _needing_weights(f"timm/{name}", pretrained):
+    with needing_weights(f"timm/{name}", pretrained):
         return timm.create_model(name, pretrained=bool(pretrained), **options)
 
 
@@ -140,7 +159,7 @@ def _from_transformers(kind: Any, config: Any, repository: str, pretrained: Pret
     if not pretrained:
         return kind(config)
     repository = repository.replace("_", "-")
-    with _needing_weights(repository, pretrained):
+    with needing_weights(repository, pretrained):
         origin = repository if pretrained is True else pretrained.resolve(strict=True)
         model, report = kind.from_pretrained(origin, config=config, output_loading_info=True)
         if report["missing_keys"]:  # transformers would fill them at random
@@ -149,7 +168,9 @@ def _from_transformers(kind: Any, config: Any, repository: str, pretrained: Pret
 
 
 @contextmanager
-def _needing_weights(repository: str, pretrained: Pretrained) -> Iterator[None]:
+def needing_weights(
+    repository: str, pretrained: Pretrained, setting: str = "network.pretrained"
+) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the hub clients raise many kinds
@@ -159,6 +180,5 @@ def _needing_weights(repository: str, pretrained: Pretrained) -> Iterator[None]:
             raise InputError(f"Cannot build {repository}: {reason}") from error
         raise InputError(
             f"Cannot load the pretrained weights of {repository} from {origin} ({reason}). "
-            "Download them and set network.pretrained=FOLDER, or ask for random weights with "
-            "network.pretrained=false."
+            f"Download its files, and give their folder as {setting}."
         ) from error

@@ -27,9 +27,11 @@ def separable_block(inputs: int, outputs: int, dilation: int = 1) -> nn.Sequenti
 class LightHead(nn.Module):
     """A feature pyramid down to 1/8 scale. Its finest level is separable, as it is the dearest."""
 
+    default_width = 64
+
     def __init__(self, channels: list[int], strides: list[int], width: int) -> None:
         super().__init__()
-        self.width, self._first = width, sum(stride < 8 for stride in strides)
+        self._first = sum(stride < 8 for stride in strides)
         levels = channels[self._first :]
         self.lateral = nn.ModuleList(conv_block(inputs, width) for inputs in levels)
         self.blend = nn.ModuleList(
@@ -49,9 +51,11 @@ class LightHead(nn.Module):
 class DAFormerHead(nn.Module):
     """Every stage at the finest one's scale, then separable ASPP and a 3 x 3 bottleneck."""
 
+    default_width = 256
+
     def __init__(self, channels: list[int], strides: list[int], width: int) -> None:
         super().__init__()
-        self.width, stacked = width, width * len(channels)
+        stacked = width * len(channels)
         self.embed = nn.ModuleList(nn.Conv2d(inputs, width, 1) for inputs in channels)
         self.aspp = nn.ModuleList(
             [conv_block(stacked, width), *(separable_block(stacked, width, d) for d in (6, 12, 18))]
@@ -64,4 +68,24 @@ class DAFormerHead(nn.Module):
         return self.bottleneck(torch.cat([branch(stacked) for branch in self.aspp], dim=1))
 
 
-HEADS = {"light": LightHead, "daformer": DAFormerHead}
+class DeepLabV2Head(nn.Module):
+    """Four dilated convolutions of the last features, summed. Nothing non-linear comes before the
+    classifier, so together they are DeepLab-v2's ASPP."""
+
+    default_width = 32
+
+    def __init__(self, channels: list[int], strides: list[int], width: int) -> None:
+        super().__init__()
+        self.aspp = nn.ModuleList(
+            nn.Conv2d(channels[-1], width, 3, 1, d, d) for d in (6, 12, 18, 24)
+        )
+
+    def forward(self, features: list[Tensor]) -> Tensor:
+        return torch.stack([branch(features[-1]) for branch in self.aspp]).sum(dim=0)
+
+
+HEADS: dict[str, type[LightHead | DAFormerHead | DeepLabV2Head]] = {
+    "light": LightHead,
+    "daformer": DAFormerHead,
+    "deeplab_v2": DeepLabV2Head,
+}

@@ -12,7 +12,7 @@ from edapseg_core.networks.euler_margin import AttentionSettings, EulerMarginAtt
 from edapseg_core.networks.heads import HEADS
 from edapseg_core.settings import Settings
 
-_IMAGENET_MEAN, _IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 
 
 class NetworkSettings(Settings):
@@ -20,13 +20,13 @@ class NetworkSettings(Settings):
     encoder_options: dict[str, Any] = Field(default_factory=dict)  # for `timm.create_model`
     pretrained: bool | Path = True
     frozen_encoder: bool = False
-    head: Literal["light", "daformer"] = "light"
-    width: int | None = Field(default=None, gt=0)  # by default the head's own: 64 or 256
+    head: Literal["light", "daformer", "deeplab_v2"] = "light"
+    width: int | None = Field(default=None, gt=0)  # by default the head's own
     attention: AttentionSettings | None = None
 
     @property
     def head_width(self) -> int:
-        return self.width or {"light": 64, "daformer": 256}[self.head]
+        return self.width or HEADS[self.head].default_width
 
     @model_validator(mode="after")
     def _check(self) -> "NetworkSettings":
@@ -54,8 +54,8 @@ class Network(nn.Module):
             else nn.Identity()
         )
         self.classifier = nn.Sequential(nn.Dropout2d(0.1), nn.Conv2d(self.width, classes, 1))
-        self.register_buffer("mean", torch.tensor(_IMAGENET_MEAN)[:, None, None], persistent=False)
-        self.register_buffer("std", torch.tensor(_IMAGENET_STD)[:, None, None], persistent=False)
+        self.register_buffer("mean", torch.tensor(IMAGENET_MEAN)[:, None, None], persistent=False)
+        self.register_buffer("std", torch.tensor(IMAGENET_STD)[:, None, None], persistent=False)
         if self.frozen_encoder:
             self.encoder.requires_grad_(False).eval()
 

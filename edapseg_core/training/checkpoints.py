@@ -10,6 +10,7 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from edapseg_core.errors import EdapsegError, InputError
+from edapseg_core.networks.generator import Generator
 from edapseg_core.networks.network import Network
 from edapseg_core.settings import validate
 from edapseg_core.storage import atomic
@@ -26,12 +27,25 @@ class Checkpoint:
     class_names: tuple[str, ...]
     training_data: str
     step: int
-    weights: dict[str, torch.Tensor]  # of the network alone
+    state: dict[str, torch.Tensor]
+
+    def weights(self, part: str = "network") -> dict[str, torch.Tensor]:
+        prefix = f"{part}."
+        return {k.removeprefix(prefix): v for k, v in self.state.items() if k.startswith(prefix)}
+
+    def generator(self) -> Generator:
+        """Frozen, from a checkpoint of the hallucination stage."""
+        settings = self.recipe.hallucinate
+        if not settings or not (weights := self.weights("generator")):
+            raise InputError(f"{self.path} holds no generator; give a run's `hallucinate` folder.")
+        generator = Generator(settings.width, settings.blocks)
+        generator.load_state_dict(weights)
+        return generator.requires_grad_(False)
 
     def network(self) -> Network:
         settings = self.recipe.network.model_copy(update={"pretrained": False})
         network = Network(settings, len(self.class_names))
-        network.load_state_dict(self.weights)
+        network.load_state_dict(self.weights())
         return network.eval()
 
 
@@ -50,14 +64,14 @@ def read_checkpoint(run_or_file: Path) -> Checkpoint:
         raise InputError(
             f"{path} has format {about['version']}, newer than this edapseg reads; upgrade it."
         )
-    weights = {
-        name.removeprefix("network."): tensor
-        for name, tensor in state["state_dict"].items()
-        if name.startswith("network.")
-    }
     recipe = validate(Recipe, about["recipe"], path)
     return Checkpoint(
-        path, recipe, tuple(about["classes"]), about["training_data"], state["global_step"], weights
+        path,
+        recipe,
+        tuple(about["classes"]),
+        about["training_data"],
+        state["global_step"],
+        state["state_dict"],
     )
 
 

@@ -71,7 +71,7 @@ def export(run: Path, out: Path, overrides: Sequence[str] = ()) -> ModelInfo:
         training_data=checkpoint.training_data,
         licence=recipe.export.licence,
     )
-    halved = {k: v.half() if v.ndim > 1 else v for k, v in checkpoint.weights.items()}
+    halved = {k: v.half() if v.ndim > 1 else v for k, v in checkpoint.weights().items()}
     trainable = safetensors.torch.save(
         {name: tensor.contiguous() for name, tensor in halved.items()}
     )

@@ -3,7 +3,7 @@
 import logging
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +18,8 @@ from edapseg_core.data.batches import ScoredImages, TrainingBatches
 from edapseg_core.data.census import take_census
 from edapseg_core.errors import InputError
 from edapseg_core.evaluation.dataset import Dataset
-from edapseg_core.methods.eda_pseg.method import EdaPseg
-from edapseg_core.methods.eda_pseg.sam import SamSegments
-from edapseg_core.methods.supervised import Supervised
-from edapseg_core.networks.network import Network
-from edapseg_core.training.checkpoints import LAST, AtomicCheckpointIO, KeepLast, read_checkpoint
+from edapseg_core.training.assembly import make_method
+from edapseg_core.training.checkpoints import LAST, AtomicCheckpointIO, KeepLast
 from edapseg_core.training.monitoring import Monitor
 from edapseg_core.training.recipe import Recipe
 
@@ -76,20 +73,17 @@ class _SeedEachStep(Callback):
         torch.manual_seed(int(entropy.generate_state(1)[0]))
 
 
-def fit(
-    recipe: Recipe, out: Path, extra_sources: Sequence[tuple[Dataset, float]] = (), note: str = ""
-) -> None:
-    """`extra_sources` pairs more labelled datasets with their shares; `note` describes them."""
-    names, data, resuming = recipe.class_names(), recipe.data, (out / LAST).is_file()
-    batches = make_batches(recipe, extra_sources)
-    scored = Dataset(data.scored, names, "scored") if data.scored else None
+def fit(recipe: Recipe, out: Path, batches: TrainingBatches, note: str = "") -> None:
+    """`note` describes any training data that the recipe's source and target do not."""
+    data, resuming = recipe.data, (out / LAST).is_file()
+    scored = Dataset(data.scored, batches.class_names, "scored") if data.scored else None
     if scored:
         take_census(scored)
     method = make_method(recipe, batches, resuming)
 
     datasets = [sampler.dataset for sampler in (batches.sources[0], batches.target) if sampler]
     training_data = "; ".join(filter(None, [*map(str, datasets), note]))
-    trainer = make_trainer(recipe, out, [KeepLast(out, recipe, training_data)])
+    trainer = make_trainer(recipe, out, [KeepLast(out, recipe, training_data)], scored)
     on_gpu = trainer.strategy.root_device.type == "cuda"
     workers = min(8, os.cpu_count() or 1) * on_gpu if data.workers is None else data.workers
     loaders = Loaders(batches, scored, workers)
@@ -101,37 +95,9 @@ def fit(
             trainer.validate(method, loaders, verbose=False)
 
 
-def make_batches(
-    recipe: Recipe, extra_sources: Sequence[tuple[Dataset, float]] = ()
-) -> TrainingBatches:
-    names, data = recipe.class_names(), recipe.data
-    source = (Dataset(data.source, names, "source"), 1 - sum(share for _, share in extra_sources))
-    target = (
-        Dataset(data.target, names, "target")
-        if data.target and recipe.method == "eda_pseg"
-        else None
-    )
-    return TrainingBatches(data, [source, *extra_sources], target, recipe.seed)
-
-
-def make_method(recipe: Recipe, batches: TrainingBatches, resuming: bool = False) -> Supervised:
-    torch.manual_seed(recipe.seed)
-    settings, names = recipe.network, batches.class_names
-    if resuming or recipe.start_from:
-        settings = settings.model_copy(update={"pretrained": False})
-    network = Network(settings, len(names)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if recipe.start_from and not resuming:
-        _start_from(recipe.start_from, network, names)
-    common = (network, names, batches.class_frequencies(), recipe.optimiser, recipe.loss)
-    if batches.target is None:
-        return Supervised(*common)
-    sam = None
-    if recipe.sam != "none":
-        sam = SamSegments(batches.target.dataset, recipe.sam, recipe.sam_weights, recipe.sam_grid)
-    return EdaPseg(*common, settings=recipe.self_training, graph=recipe.graph, sam=sam)
-
-
-def make_trainer(recipe: Recipe, out: Path, callbacks: list[Callback]) -> Trainer:
+def make_trainer(
+    recipe: Recipe, out: Path, callbacks: list[Callback], scored: Dataset | None = None
+) -> Trainer:
     on_gpu = recipe.accelerator != "cpu" and torch.cuda.is_available()
     if recipe.accelerator == "cuda" and not on_gpu:
         raise InputError(
@@ -151,7 +117,7 @@ def make_trainer(recipe: Recipe, out: Path, callbacks: list[Callback]) -> Traine
         "Training on %d x %s in %s.", devices * machines, "GPU" if on_gpu else "CPU", precision
     )
     logger = TensorBoardLogger(out, name="", version="tensorboard", default_hp_metric=False)
-    monitor = Monitor(out, logger, recipe.validate_every)
+    monitor = Monitor(out, logger, recipe.validate_every, scored)
     return Trainer(
         accelerator="cuda" if on_gpu else "cpu",
         devices=devices,
@@ -170,7 +136,7 @@ def make_trainer(recipe: Recipe, out: Path, callbacks: list[Callback]) -> Traine
         max_steps=recipe.steps,
         val_check_interval=recipe.validate_every,
         check_val_every_n_epoch=None,
-        limit_val_batches=None if recipe.data.scored else 0,
+        limit_val_batches=None if scored else 0,
         num_sanity_val_steps=-1,
         log_every_n_steps=min(20, recipe.steps),
         enable_checkpointing=False,
@@ -178,18 +144,3 @@ def make_trainer(recipe: Recipe, out: Path, callbacks: list[Callback]) -> Traine
         use_distributed_sampler=False,
         benchmark=on_gpu,
     )
-
-
-def _start_from(run: Path, network: Network, class_names: tuple[str, ...]) -> None:
-    """The attention may be new; everything else must come from the checkpoint."""
-    checkpoint, needed = read_checkpoint(run), network.state_dict()
-    given = {
-        k: v for k, v in checkpoint.weights.items() if k in needed and v.shape == needed[k].shape
-    }
-    if checkpoint.class_names != class_names or any(
-        name not in given and not name.startswith("attention.") for name in needed
-    ):
-        raise InputError(
-            f"start_from: {run} has another encoder, head or class list than this recipe."
-        )
-    network.load_state_dict(given, strict=False)

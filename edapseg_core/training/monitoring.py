@@ -1,7 +1,5 @@
-"""What a run shows of itself: scores, sample overlays and the adapter's graph."""
+"""What a run shows of itself: scores, sample overlays, translations and the adapter's graph."""
 
-import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +10,33 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
+from edapseg_core.evaluation.dataset import Dataset
+from edapseg_core.evaluation.domains import DomainTallies
 from edapseg_core.evaluation.metrics import Tally
 from edapseg_core.geometry.views import resample
 from edapseg_core.labels import palette
+from edapseg_core.media.images import write_image
 from edapseg_core.media.overlay import tint
+from edapseg_core.methods.dha.hallucinate import Hallucinate
 from edapseg_core.methods.eda_pseg.adapter import Graph
 from edapseg_core.methods.eda_pseg.matching import matching_labels
+from edapseg_core.methods.eda_pseg.method import EdaPseg
 from edapseg_core.storage import write_atomically
 
 _OVERLAYS = 4
 
 
 class Monitor(Callback):
-    """Writes to TensorBoard at each validation, and the latest scores to `scores.json`."""
+    """Writes to TensorBoard every so many steps, and the latest scores to `scores.json`."""
 
-    def __init__(self, out: Path, logger: TensorBoardLogger, every: int) -> None:
-        self.out, self.logger, self.every = out, logger, every
+    def __init__(
+        self, out: Path, logger: TensorBoardLogger, every: int, scored: Dataset | None
+    ) -> None:
+        self.out, self.logger, self.every, self.scored = out, logger, every, scored
 
     def on_validation_start(self, trainer: Trainer, module: Any) -> None:
-        self.tally = Tally(module.class_names)
+        assert self.scored
+        self.tallies = DomainTallies(self.scored)
 
     def on_validation_batch_end(
         self,
@@ -41,8 +47,9 @@ class Monitor(Callback):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
-        pixels, label, prediction = (tensor.cpu().numpy() for tensor in (*batch, outputs))
-        self.tally.add(label, prediction)
+        pixels, label, prediction = (tensor.cpu().numpy() for tensor in (*batch[:2], outputs))
+        (frame := Tally(module.class_names)).add(label, prediction)
+        self.tallies.add(batch[2], frame)
         if batch_idx < _OVERLAYS and trainer.is_global_zero:
             rgb = resample(pixels[0], label.shape[::-1])
             pair = np.vstack([tint(rgb, ids, module.class_names) for ids in (prediction, label)])
@@ -50,29 +57,42 @@ class Monitor(Callback):
             self.logger.experiment.add_image(tag, pair, trainer.global_step, dataformats="HWC")
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
-        counts = torch.from_numpy(self.tally.confusion).to(module.device)
-        self.tally.confusion = trainer.strategy.reduce(counts, reduce_op="sum").cpu().numpy()
+        for tally in self.tallies.tallies:
+            counts = torch.from_numpy(tally.confusion).to(module.device)
+            tally.confusion = trainer.strategy.reduce(counts, reduce_op="sum").cpu().numpy()
         if not trainer.is_global_zero:
             return
-        scores, step = self.tally.scores(), trainer.global_step
-        for group, values in {"score": scores.summary(), "iou": scores.iou}.items():
+        scores, step = self.tallies.scores(), trainer.global_step
+        summary = {**scores.overall.summary(), **scores.compound}
+        by_domain = {name: domain.miou for name, domain in scores.domains.items()}
+        for group, values in {
+            "score": summary,
+            "iou": scores.overall.iou,
+            "domain": by_domain,
+        }.items():
             for name, value in values.items():
                 if value is not None:
                     self.logger.experiment.add_scalar(f"{group}/{name}", value, step)
-        summary = ", ".join(f"{k} {v:.2f}" for k, v in scores.summary().items() if v is not None)
-        module.print(f"Step {step}: {summary}")
-        write_atomically(
-            self.out / "scores.json",
-            json.dumps({"step": step, **asdict(scores)}, indent=2).encode(),
+        shown = (
+            f"{name} {value:.2f}"
+            for name, value in (summary | by_domain).items()
+            if value is not None
         )
+        module.print(f"Step {step}: {', '.join(shown)}")
+        write_atomically(self.out / "scores.json", scores.to_json(step=step).encode())
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        due = trainer.global_step % self.every == 0 or trainer.global_step == trainer.max_steps
-        graph = getattr(getattr(module, "adapter", None), "latest", None)
-        if due and graph and trainer.is_global_zero:
-            self.logger.experiment.add_figure(
-                "graph", plot_graph(graph, module.class_names), trainer.global_step, close=False
+        step, board = trainer.global_step, self.logger.experiment
+        if not trainer.is_global_zero or (step % self.every and step != trainer.max_steps):
+            return
+        if isinstance(module, EdaPseg) and module.adapter and module.adapter.latest:
+            board.add_figure(
+                "graph", plot_graph(module.adapter.latest, module.class_names), step, close=False
             )
+        if isinstance(module, Hallucinate) and module.samples is not None:
+            grid = np.vstack([np.hstack(row) for row in module.samples.cpu().numpy()])
+            board.add_image("source, exemplar, translation", grid, step, dataformats="HWC")
+            write_image(self.out / "samples.jpg", grid)
 
 
 def plot_graph(graph: Graph, class_names: tuple[str, ...]) -> Figure:

@@ -11,6 +11,9 @@ from edapseg_core.errors import InputError, suggest
 from edapseg_core.evaluation.dataset import parse_location, read_class_list
 from edapseg_core.geometry.views import Band
 from edapseg_core.labels import CLASS_TABLES, UNKNOWN, UNOBSERVED
+from edapseg_core.methods.dha.adapt import AdaptSettings
+from edapseg_core.methods.dha.discover import DiscoverSettings
+from edapseg_core.methods.dha.hallucinate import HallucinateSettings
 from edapseg_core.methods.eda_pseg.adapter import GraphSettings
 from edapseg_core.methods.eda_pseg.self_training import SelfTrainingSettings
 from edapseg_core.methods.supervised import LossSettings, OptimiserSettings
@@ -38,7 +41,7 @@ class ExportSettings(Settings):
 
 
 class Recipe(Settings):
-    method: Literal["supervised", "eda_pseg"] = "supervised"
+    method: Literal["supervised", "eda_pseg", "dha", "hallucinate"] = "supervised"
     steps: PositiveInt
     seed: NonNegativeInt = 0
     unknown: UnknownRule = "none"
@@ -53,8 +56,12 @@ class Recipe(Settings):
     sam_weights: Path | None = None
     sam_grid: PositiveInt = 32
 
+    discover: DiscoverSettings | None = None
+    hallucinate: HallucinateSettings | None = None
+    adapt: AdaptSettings | None = None
+
     start_from: Path | None = None  # a run or checkpoint whose network is the starting point
-    warm_up: dict[str, Any] | None = None  # otherwise: how a source-only stage before this differs
+    warm_up: dict[str, Any] | None = None  # otherwise: how a supervised stage before this differs
     distillation: DistillationSettings | None = None
     export: ExportSettings = ExportSettings()
 
@@ -66,7 +73,7 @@ class Recipe(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> "Recipe":
-        if self.data.target is None and (self.method == "eda_pseg" or self.distillation):
+        if self.data.target is None and (self.method != "supervised" or self.distillation):
             raise ValueError("this recipe needs data.target, a folder of unlabelled images.")
         if self.unknown == "none" and (self.method == "eda_pseg" or self.data.outliers):
             raise ValueError(
@@ -74,6 +81,14 @@ class Recipe(Settings):
             )
         if self.unknown == "threshold" and self.data.scored is None:
             raise ValueError("unknown=threshold needs data.scored, the frames to calibrate it on.")
+        if (
+            self.hallucinate
+            and self.method != "supervised"
+            and not (self.warm_up or self.start_from)
+        ):
+            raise ValueError(
+                "hallucinate needs a source-trained network; set warm_up or start_from."
+            )
         if self.distillation and self.distillation.share + self.distillation.street_share >= 1:
             raise ValueError("distillation's shares leave no crops for the source.")
         return self
@@ -98,8 +113,18 @@ class Recipe(Settings):
 
     def stage(self, changes: Mapping[str, Any]) -> "Recipe":
         """The supervised run that comes before this one."""
-        plain = {"method": "supervised", "start_from": None, "warm_up": None, "distillation": None}
-        return self.changed({**plain, "graph": None, "sam": "none", **changes})
+        unused = (
+            "start_from",
+            "warm_up",
+            "distillation",
+            "graph",
+            "discover",
+            "hallucinate",
+            "adapt",
+        )
+        return self.changed(
+            {"method": "supervised", "sam": "none", **dict.fromkeys(unused), **changes}
+        )
 
 
 def load_recipe(name: str | Path, overrides: Sequence[str] = ()) -> Recipe:

@@ -5,54 +5,110 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock
 
 from edapseg_core.data.census import take_census
 from edapseg_core.errors import InputError
 from edapseg_core.evaluation.dataset import Dataset, DatasetSettings
 from edapseg_core.geometry.views import Band
+from edapseg_core.methods.dha.discover import discover, read_assignment
 from edapseg_core.methods.distillation import label_with_teacher, render_streets
 from edapseg_core.runtime import Segmenter
 from edapseg_core.storage import atomic
+from edapseg_core.training.assembly import make_batches, make_method
 from edapseg_core.training.checkpoints import LAST, read_checkpoint
 from edapseg_core.training.export import export
-from edapseg_core.training.fit import fit, make_batches, make_method
+from edapseg_core.training.fit import fit
 from edapseg_core.training.recipe import DistillationSettings, Recipe
 
 log = logging.getLogger(__name__)
 
+Distilled = tuple[list[tuple[Dataset, float]], str]
+
 # These may change when a run resumes: they do not make it another experiment.
 _FREE = (
     "accelerator", "checkpoint_every", "data.workers", "devices", "export.",
-    "precision", "sam_weights", "steps", "validate_every",
+    "hallucinate.generator",
+    "precision", "sam_weights", "start_from", "steps", "validate_every",
 )  # fmt: skip
 
 
 def train(recipe: Recipe, out: Path) -> None:
-    """Train `recipe` into `out/last.ckpt`, resuming if that exists."""
-    resuming = (out / LAST).is_file()
-    if resuming:
+    """Train `recipe` into `out/last.ckpt`, resuming at the stage and step where it stopped."""
+    _train(recipe, out, assignment=None, distilled=([], ""))
+
+
+def _train(recipe: Recipe, out: Path, assignment: np.ndarray | None, distilled: Distilled) -> None:
+    """An earlier stage gets its run's latent domains and extra datasets."""
+    final, earlier = _plan(recipe, out)
+    if (out / LAST).is_file():
         checkpoint = read_checkpoint(out)
-        _refuse_another_recipe(checkpoint.recipe, recipe, out)
+        _refuse_another_recipe(checkpoint.recipe, final, out)
         if checkpoint.step >= recipe.steps:
             log.info("%s has finished its %d steps.", out, checkpoint.step)
             return
         log.info("Resuming %s at step %d.", out, checkpoint.step)
-    warm_up = recipe.stage(recipe.warm_up) if recipe.warm_up and not recipe.start_from else None
-    if not resuming and (warm_up or recipe.distillation):
+    elif earlier or recipe.distillation:
         _check_before_earlier_stages(recipe)
-    if warm_up:
-        train(warm_up, out / "warm_up")
-        recipe = recipe.changed({"start_from": str(out / "warm_up")})
+    if assignment is None:
+        assignment = _discover(recipe, out / "discover")
     if recipe.distillation:
-        fit(recipe, out, *_distil(recipe, recipe.distillation, out))
-    else:
-        fit(recipe, out)
+        distilled = _distil(recipe, recipe.distillation, out)
+    for folder, stage in earlier.items():
+        _train(stage, folder, assignment, distilled)
+    extra_sources, note = distilled
+    fit(final, out, make_batches(final, extra_sources, assignment), note)
 
 
-def _distil(
-    recipe: Recipe, settings: DistillationSettings, out: Path
-) -> tuple[list[tuple[Dataset, float]], str]:
+def _plan(recipe: Recipe, out: Path) -> tuple[Recipe, dict[Path, Recipe]]:
+    """The recipe with the earlier stages' results filled in, and those stages by folder."""
+    earlier = {}
+    if recipe.warm_up and not recipe.start_from:
+        earlier[out / "warm_up"] = recipe.stage(recipe.warm_up)
+        recipe = recipe.changed({"start_from": str(out / "warm_up")})
+    settings = recipe.hallucinate
+    if settings and not settings.generator and recipe.method in ("dha", "eda_pseg"):
+        earlier[out / "hallucinate"] = recipe.changed(
+            {
+                "method": "hallucinate",
+                "steps": settings.steps,
+                "data": {"batch": settings.batch, "scored": None},
+                "network": {"attention": _trained_attention(recipe, earlier)},
+                "unknown": "none" if recipe.unknown == "none" else "argmax",
+                "validate_every": -(-settings.steps // 10),
+            }
+        )
+        recipe = recipe.changed({"hallucinate": {"generator": str(out / "hallucinate")}})
+    return recipe, earlier
+
+
+def _trained_attention(recipe: Recipe, earlier: Mapping[Path, Recipe]) -> dict[str, Any] | None:
+    """The semantic loss uses the source-trained network as it is, which may lack the attention."""
+    assert recipe.start_from
+    attention = (
+        earlier.get(recipe.start_from) or read_checkpoint(recipe.start_from).recipe
+    ).network.attention
+    return attention.model_dump() if attention else None
+
+
+def _discover(recipe: Recipe, folder: Path) -> np.ndarray | None:
+    """It comes first: it is quick, and a cluster that is too small must not end a run hours in."""
+    settings = recipe.discover
+    if not settings or not recipe.data.target or recipe.method == "supervised":
+        return None
+    target = Dataset(recipe.data.target, recipe.class_names(), "target")
+    _make_once(folder, lambda scratch: discover(target, settings, scratch, recipe.seed))
+    assignment = read_assignment(folder, target)
+    if settings.domains not in (None, assignment.max() + 1):
+        raise InputError(
+            f"{folder} holds {assignment.max() + 1} domains, not {settings.domains}; "
+            "choose another --out."
+        )
+    return assignment
+
+
+def _distil(recipe: Recipe, settings: DistillationSettings, out: Path) -> Distilled:
     """The datasets that the teacher and the renderer label, and a note that describes them."""
     assert recipe.data.target
     names, teacher = recipe.class_names(), recipe.stage(settings.teacher)
@@ -76,8 +132,9 @@ def _distil(
     ], note
 
 
-def _make_once(folder: Path, make: Callable[[Path], None]) -> Path:
+def _make_once(folder: Path, make: Callable[[Path], object]) -> Path:
     """Of several processes, one makes the folder while the others wait."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_name(f".{folder.name}.lock")):
         if not folder.is_dir():
             with atomic(folder) as scratch:
@@ -94,8 +151,6 @@ def _check_before_earlier_stages(recipe: Recipe) -> None:
 
 
 def _refuse_another_recipe(saved: Recipe, wanted: Recipe, out: Path) -> None:
-    if wanted.warm_up and not wanted.start_from:
-        wanted = wanted.model_copy(update={"start_from": saved.start_from})
     before, after = (dict(_flatten(recipe.model_dump(mode="json"))) for recipe in (saved, wanted))
     for key in {**before, **after}:
         if before.get(key) != after.get(key) and not key.startswith(_FREE):

@@ -1,4 +1,4 @@
-"""Runs in the system's Python. For each Image on standard input: cv_bridge's RGB, and its message."""
+"""Runs in the system's Python. For each Image on stdin: cv_bridge's RGB, and its message."""
 
 import json
 import sys

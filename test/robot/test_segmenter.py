@@ -252,6 +252,6 @@ import sys, numpy
 sys.addaudithook(lambda event, _: event.startswith(("socket.", "urllib.")) and print(event))
 from edapseg_core import Segmenter
 Segmenter(backend="openvino")(numpy.zeros((64, 128, 3), "uint8"))
-print([name for name in ("torch", "openvino_telemetry", "onnxruntime", "rclpy") if sys.modules.get(name)])
+print([*filter(sys.modules.get, ["torch", "openvino_telemetry", "onnxruntime", "rclpy"])])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

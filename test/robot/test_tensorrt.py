@@ -79,7 +79,8 @@ class StandInGpu:
         self.capturable, self.launches, status = capturable, 0, cuda.cudart.cudaError_t.cudaSuccess
         calls = {
             "cudaMalloc cudaMallocHost cudaStreamCreateWithFlags": self.allocate,
-            "cudaFree cudaFreeHost cudaStreamDestroy cudaGraphDestroy cudaGraphExecDestroy": self.live.pop,
+            "cudaFree cudaFreeHost cudaStreamDestroy": self.live.pop,
+            "cudaGraphDestroy cudaGraphExecDestroy": self.live.pop,
             "cudaMemcpyAsync": lambda to, source, size, *_: self.enqueue(
                 lambda: ctypes.memmove(to, source, size)
             ),

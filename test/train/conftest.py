@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from edapseg_core.evaluation.conditions import in_weather
+from edapseg_core.media.images import write_image
 from edapseg_core.media.street import Street
 
 pytest.importorskip("lightning")
@@ -13,6 +15,12 @@ RAW = [23, 11, 17, 7, 8, 21, 20, 13, 26, 24, 25, 27]
 TRAIN = [10, 2, 5, 0, 1, 8, 7, 4, 13, 11, 12, 14]
 SYNPASS = [13, 1, 5, 7, 8, 9, 12, 2, 10, 4, 4, 19]
 
+WEATHERS = {
+    "cloudy": "day",
+    "rainy": "night",
+    "snowy": "fog",
+    "overcast": "rain",
+}  # and their looks
 TREES = [
     (
         "cityscapes/leftImg8bit/train/ulm/ulm_{}_leftImg8bit.png",
@@ -71,6 +79,19 @@ def trees(tmp_path_factory):
                     mask.putpalette(bytes(range(256))[::-1] * 3)
                     mask = mask.resize((510 + number, 100))
                 mask.save(path)
+        for weather, look in WEATHERS.items():
+            rgb = in_weather(str(number), look, view.rgb[80:180], None)[0]
+            for split in (
+                ("val/open",) if weather == "overcast" else ("train/compound", "val/compound")
+            ):
+                write_image(
+                    path := root / f"C-Driving/{split}/{weather}/{weather}{number}.jpg", rgb
+                )
+                if "val" in split:
+                    write_image(
+                        path.with_name(f"{path.stem}_train_id.png"),
+                        np.uint8(TRAIN)[view.labels[80:180]],
+                    )
     (root / "own/train/classes.txt").write_text(
         "\n".join(
             [

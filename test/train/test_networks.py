@@ -22,6 +22,7 @@ ENCODERS = {
     "mit_b0": {},
     "dinov2_small": {},
     "resnet18": {},
+    "vgg16_dilated": {},
     "convnext_atto": {},
     "vit_tiny_patch16_224": {"dynamic_img_size": True},
     "swin_tiny_patch4_window7_224": {"strict_img_size": False},
@@ -29,7 +30,8 @@ ENCODERS = {
 
 
 @pytest.mark.parametrize(
-    ("head", "attention"), [("light", None), ("light", {}), ("daformer", {"layers": 2})]
+    ("head", "attention"),
+    [("light", None), ("light", {}), ("daformer", {"layers": 2}), ("deeplab_v2", None)],
 )
 @pytest.mark.parametrize("encoder", ENCODERS)
 def test_every_encoder_trains_under_every_head(encoder, head, attention):
@@ -38,7 +40,7 @@ def test_every_encoder_trains_under_every_head(encoder, head, attention):
         NetworkSettings(encoder=encoder, head=head, attention=attention, **options), 5
     )
     logits = network(torch.randint(256, (2, 64, 96, 3), dtype=torch.uint8))
-    assert logits.shape in [(2, 5, 64 // stride, 96 // stride) for stride in (4, 8, 16)]
+    assert logits.shape in [(2, 5, 64 // stride, 96 // stride) for stride in (4, 8, 16, 32)]
     logits.square().mean().backward()
     assert all(
         p.grad.isfinite().all()
@@ -114,10 +116,11 @@ def test_transformers_export_to_a_file_that_runs_and_builds(
 def test_quantising_loads_no_telemetry():
     script = """
 import sys
-sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and print("SENT"))
+sys.addaudithook(lambda event, _: event in ("socket.connect", "urllib.Request") and print(event))
 from edapseg_core.training.graphs import import_nncf
 import_nncf()
-print(type(sys.modules["nncf.telemetry.wrapper"].telemetry).__name__, sys.modules["openvino_telemetry"])
+reporter = sys.modules["nncf.telemetry.wrapper"].telemetry
+print(type(reporter).__name__, sys.modules["openvino_telemetry"])
 """
     assert (
         subprocess.check_output([sys.executable, "-c", script], text=True).strip()

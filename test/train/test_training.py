@@ -19,8 +19,8 @@ from edapseg_core.media.images import write_image
 from edapseg_core.media.street import Street
 from edapseg_core.methods.eda_pseg import sam, self_training
 from edapseg_core.methods.supervised import Supervised
+from edapseg_core.training.assembly import make_batches, make_method
 from edapseg_core.training.checkpoints import read_checkpoint
-from edapseg_core.training.fit import make_batches, make_method
 from edapseg_core.training.recipe import RECIPES, load_recipe
 
 ROOT = Path(__file__).parents[2]
@@ -127,14 +127,26 @@ def test_own_labels_become_a_model_that_has_learnt(edapseg, in_trees, tiny, stre
 
 
 def test_the_fast_recipes_stages(edapseg, in_trees, tiny):
-    teacher = "distillation.teacher={steps: 2, network: {encoder: mobile}, data: {batch: 2, crop: {size: 64}}}"
+    teacher = (
+        "distillation.teacher={steps: 2, network: {encoder: mobile}, data: {crop: {size: 64}}}"
+    )
     data = [
         "data.target=data/WildPASS2K",
         "data.scored.splits=[val]",
         "distillation.min_confidence=0",
     ]
     assert (
-        edapseg("train", "fast", *tiny, *data, teacher, "distillation.streets=1", "--out", "run")[0]
+        edapseg(
+            "train",
+            "fast",
+            *tiny,
+            *data,
+            teacher,
+            "distillation.streets=1",
+            "warm_up.steps=2",
+            "--out",
+            "run",
+        )[0]
         == 0
     )
     assert len(list(Path("run/model_labelled/masks").iterdir())) == 4

@@ -1,6 +1,8 @@
 # The shipped model. A frozen DINOv2 learns CamVid and labels the unlabelled images; a small
 # network then learns from both, from rendered streets, and from pasted objects as unknown.
-steps: 7000
+# Most of that is the warm-up; the last steps add road paint, so that it is not called unknown.
+steps: 1500
+seed: 1
 unknown: threshold
 data:
   classes: camvid
@@ -11,16 +13,23 @@ data:
   crop: {size: 288, zoom: [0.7, 1.5], rare_classes: {temperature: 0.3, image_pixels: 800, crop_pixels: 200}}
   distort: true
   outliers: 0.5
-optimiser: {learning_rate: 1.2e-3, head_factor: 3, weight_decay: 0.02, warm_up_steps: 150}
+  markings: 0.5
+optimiser: {learning_rate: 4.0e-4, head_factor: 3, weight_decay: 0.02, warm_up_steps: 150}
 loss: {stride: 2, class_balance: 0.3}
+warm_up:
+  steps: 7000
+  seed: 0
+  data: {markings: 0}
+  optimiser: {learning_rate: 1.2e-3}
 distillation:
   streets: 36
   teacher:
     steps: 500
+    seed: 0
     unknown: none
     network: {encoder: dinov2_small, frozen_encoder: true, width: 128}
-    data: {batch: 6, outliers: 0, crop: {size: 384, zoom: [1.0, 1.8]}}
-    optimiser: {warm_up_steps: 20}
+    data: {batch: 6, outliers: 0, markings: 0, crop: {size: 384, zoom: [1.0, 1.8]}}
+    optimiser: {learning_rate: 1.2e-3, warm_up_steps: 20}
     loss: {stride: 4, class_balance: 0.2}
     export: {int8: false}
 export:

@@ -1,0 +1,74 @@
+"""The exemplar-guided generator of DHA: content and style encoders, and an AdaIN decoder."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from edapseg_core.networks.heads import resize
+
+_STYLE = 64  # the length of a style code
+
+
+def to_unit(pixels: Tensor) -> Tensor:
+    """B x H x W x 3 pixels, 0 to 255, as a B x 3 x H x W image from -1 to 1."""
+    return pixels.float().permute(0, 3, 1, 2) / 127.5 - 1
+
+
+def _halving(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, 2, 1), nn.LeakyReLU(0.2))
+
+
+class AdaInBlock(nn.Module):
+    """A residual block whose normalised features take their mean and spread from the style."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.convolution, self.statistics = (
+            nn.Conv2d(width, width, 3, padding=1),
+            nn.Linear(_STYLE, 2 * width),
+        )
+
+    def forward(self, features: Tensor, style: Tensor) -> Tensor:
+        spread, mean = self.statistics(style)[..., None, None].chunk(2, dim=1)
+        normalised = F.group_norm(self.convolution(features), features.shape[1])
+        return features + F.leaky_relu(normalised * (1 + spread) + mean, 0.2)
+
+
+class Generator(nn.Module):
+    """G(source, exemplar), both B x H x W x 3 pixels of any size, to float pixels, 0 to 255.
+
+    The decoder draws a gain and an offset for each source pixel instead of a new picture, so it
+    starts as the identity, and fine content stays where it is.
+    """
+
+    def __init__(self, width: int, blocks: int) -> None:
+        super().__init__()
+        self.half_scale, self.quarter_scale = _halving(3, width), _halving(width, 2 * width)
+        self.style = nn.Sequential(
+            _halving(3, width),
+            _halving(width, 2 * width),
+            _halving(2 * width, _STYLE),
+            nn.AdaptiveAvgPool2d(1),
+            nn.Flatten(),
+            nn.Linear(_STYLE, _STYLE),
+            nn.LeakyReLU(0.2),
+        )
+        self.blocks = nn.ModuleList(AdaInBlock(2 * width) for _ in range(blocks))
+        self.narrow, self.draw = nn.Conv2d(2 * width, width, 1), nn.Conv2d(width, 6, 3, padding=1)
+        self.overall = nn.Linear(_STYLE, 6)
+        for parameter in (*self.draw.parameters(), *self.overall.parameters()):
+            nn.init.zeros_(parameter)
+
+    def forward(self, source: Tensor, exemplar: Tensor) -> Tensor:
+        style, detail = self.style(to_unit(exemplar)), self.half_scale(to_unit(source))
+        content = self.quarter_scale(detail)
+        for block in self.blocks:
+            content = block(content, style)
+        drawn = (
+            self.draw(detail + resize(self.narrow(content), detail.shape))
+            + self.overall(style)[..., None, None]
+        )
+        gain, offset = resize(drawn.float(), source.shape[1:3]).permute(0, 2, 3, 1).chunk(2, dim=3)
+        pixels = 2 * torch.sigmoid(gain) * source + 64 * offset
+        # Gradients pass the clamp, or a picture that had gone black could never return.
+        return pixels + (pixels.clamp(0, 255) - pixels).detach()

@@ -1,0 +1,79 @@
+"""From a recipe to the batches and the method that it describes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from edapseg_core.data.batches import TrainingBatches
+from edapseg_core.errors import InputError
+from edapseg_core.evaluation.dataset import Dataset
+from edapseg_core.methods.dha.adapt import Adapt
+from edapseg_core.methods.dha.hallucinate import Hallucinate
+from edapseg_core.methods.eda_pseg.method import EdaPseg
+from edapseg_core.methods.eda_pseg.sam import SamSegments
+from edapseg_core.methods.supervised import Supervised
+from edapseg_core.networks.network import Network
+from edapseg_core.training.checkpoints import read_checkpoint
+from edapseg_core.training.recipe import Recipe
+
+
+def make_batches(
+    recipe: Recipe,
+    extra_sources: Sequence[tuple[Dataset, float]] = (),
+    assignment: np.ndarray | None = None,
+) -> TrainingBatches:
+    """`extra_sources` pairs more datasets with their shares; `assignment` is Discover's."""
+    names, data = recipe.class_names(), recipe.data
+    source = (Dataset(data.source, names, "source"), 1 - sum(share for _, share in extra_sources))
+    target = (
+        Dataset(data.target, names, "target")
+        if data.target and recipe.method != "supervised"
+        else None
+    )
+    return TrainingBatches(
+        data, [source, *extra_sources], target, recipe.seed, assignment, bool(recipe.hallucinate)
+    )
+
+
+def make_method(recipe: Recipe, batches: TrainingBatches, resuming: bool = False) -> Supervised:
+    torch.manual_seed(recipe.seed)
+    settings, names = recipe.network, batches.class_names
+    if resuming or recipe.start_from:
+        settings = settings.model_copy(update={"pretrained": False})
+    network = Network(settings, len(names))
+    if recipe.start_from and not resuming:
+        _start_from(recipe.start_from, network, names)
+    common = (network, names, batches.class_frequencies(), recipe.optimiser, recipe.loss)
+
+    method = Supervised(*common)
+    if recipe.method == "hallucinate" and recipe.hallucinate:
+        method = Hallucinate(*common, settings=recipe.hallucinate)
+    elif recipe.method == "dha" and recipe.adapt:
+        method = Adapt(*common, settings=recipe.adapt, domains=len(batches.domains))
+    elif recipe.method == "eda_pseg" and batches.target:
+        sam = None
+        if recipe.sam != "none":
+            sam = SamSegments(
+                batches.target.dataset, recipe.sam, recipe.sam_weights, recipe.sam_grid
+            )
+        method = EdaPseg(*common, settings=recipe.self_training, graph=recipe.graph, sam=sam)
+    if batches.target and recipe.hallucinate and recipe.hallucinate.generator:
+        method.translator = read_checkpoint(recipe.hallucinate.generator).generator()
+    return method.to(memory_format=torch.channels_last)
+
+
+def _start_from(run: Path, network: Network, class_names: tuple[str, ...]) -> None:
+    """The attention may be new; everything else must come from the checkpoint."""
+    checkpoint, needed = read_checkpoint(run), network.state_dict()
+    given = {
+        k: v for k, v in checkpoint.weights().items() if k in needed and v.shape == needed[k].shape
+    }
+    if checkpoint.class_names != class_names or any(
+        name not in given and not name.startswith("attention.") for name in needed
+    ):
+        raise InputError(
+            f"start_from: {run} has another encoder, head or class list than this recipe."
+        )
+    network.load_state_dict(given, strict=False)
