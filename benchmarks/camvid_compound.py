@@ -21,6 +21,7 @@ from edapseg_core.evaluation.evaluate import evaluate
 from edapseg_core.evaluation.metrics import Tally
 from edapseg_core.media.images import write_image
 from edapseg_core.methods.dha.discover import Style, cluster, measure_styles
+from edapseg_core.networks.generator import match_colours
 from edapseg_core.training.checkpoints import read_checkpoint
 from edapseg_core.training.export import export
 from edapseg_core.training.recipe import load_recipe
@@ -83,14 +84,15 @@ def scores(data: Path, out: Path, seed: list[int] = (0, 1), held_out: bool = Fal
         print("", name, *means, ", ".join(f"{run['C']:.1f}" for run in runs), "", sep=" | ")
 
 
-def colour_matching(source: np.ndarray, exemplar: np.ndarray) -> np.ndarray:
-    standard = (source - source.mean(axis=(0, 1))) / source.std(axis=(0, 1))
-    return np.clip(standard * exemplar.std(axis=(0, 1)) + exemplar.mean(axis=(0, 1)), 0, 255)
+def on_arrays(translate):
+    def call(*images):
+        return translate(*(torch.tensor(image)[None] for image in images))[0].clamp(0, 255).numpy()
+
+    return call
 
 
 def generated(run: Path):
-    generator = read_checkpoint(run / "hallucinate").generator()
-    return lambda *images: generator(*(torch.tensor(image)[None] for image in images))[0].numpy()
+    return on_arrays(read_checkpoint(run / "hallucinate").generator())
 
 
 @app.command()
@@ -116,7 +118,7 @@ def translations(data: Path, out: Path, held_out: bool = False) -> None:
     judge, methods = Segmenter(), {"none": lambda source, _: source, "DHA": generated(first)}
     methods |= {
         "no style loss": generated(first.with_name("no style loss")),
-        "colour matching": colour_matching,
+        "colour matching": on_arrays(match_colours),
     }
     splits = ["held_out/day" if held_out else "test/day"]
     sources = Dataset(

@@ -14,8 +14,25 @@ def to_unit(pixels: Tensor) -> Tensor:
     return pixels.float().permute(0, 3, 1, 2) / 127.5 - 1
 
 
+def colour_statistics(pixels: Tensor) -> tuple[Tensor, Tensor]:
+    """Each channel's mean and standard deviation (B x 1 x 1 x 3) in B x H x W x 3 pixels."""
+    pixels = pixels.float()
+    mean = pixels.mean(dim=(1, 2), keepdim=True)
+    return mean, ((pixels - mean).square().mean(dim=(1, 2), keepdim=True) + 1).sqrt()
+
+
+def match_colours(pixels: Tensor, exemplar: Tensor) -> Tensor:
+    """AdaIN on the pixels themselves: float `pixels` with the statistics of `exemplar`."""
+    (mean, spread), (new_mean, new_spread) = colour_statistics(pixels), colour_statistics(exemplar)
+    return (pixels - mean) * (new_spread / spread) + new_mean
+
+
+def _convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, 3, stride, 1, padding_mode="replicate")  # zeros would draw a frame
+
+
 def _halving(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, 2, 1), nn.LeakyReLU(0.2))
+    return nn.Sequential(_convolution(inputs, outputs, 2), nn.LeakyReLU(0.2))
 
 
 class AdaInBlock(nn.Module):
@@ -24,7 +41,7 @@ class AdaInBlock(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.convolution, self.statistics = (
-            nn.Conv2d(width, width, 3, padding=1),
+            _convolution(width, width),
             nn.Linear(_STYLE, 2 * width),
         )
 
@@ -38,7 +55,7 @@ class Generator(nn.Module):
     """G(source, exemplar), both B x H x W x 3 pixels of any size, to float pixels, 0 to 255.
 
     The decoder draws a gain and an offset for each source pixel instead of a new picture, so it
-    starts as the identity, and fine content stays where it is.
+    starts as plain colour matching, and fine content stays where it is.
     """
 
     def __init__(self, width: int, blocks: int) -> None:
@@ -54,7 +71,7 @@ class Generator(nn.Module):
             nn.LeakyReLU(0.2),
         )
         self.blocks = nn.ModuleList(AdaInBlock(2 * width) for _ in range(blocks))
-        self.narrow, self.draw = nn.Conv2d(2 * width, width, 1), nn.Conv2d(width, 6, 3, padding=1)
+        self.narrow, self.draw = nn.Conv2d(2 * width, width, 1), _convolution(width, 6)
         self.overall = nn.Linear(_STYLE, 6)
         for parameter in (*self.draw.parameters(), *self.overall.parameters()):
             nn.init.zeros_(parameter)
@@ -69,6 +86,8 @@ class Generator(nn.Module):
             + self.overall(style)[..., None, None]
         )
         gain, offset = resize(drawn.float(), source.shape[1:3]).permute(0, 2, 3, 1).chunk(2, dim=3)
-        pixels = 2 * torch.sigmoid(gain) * source + 64 * offset
+        mean, spread = colour_statistics(exemplar)
+        contrast = match_colours(source, exemplar) - mean
+        pixels = mean + 2 * torch.sigmoid(gain) * contrast + spread * offset
         # Gradients pass the clamp, or a picture that had gone black could never return.
         return pixels + (pixels.clamp(0, 255) - pixels).detach()

@@ -127,10 +127,10 @@ def test_a_rig_says_255_where_it_is_blind(street):
 
 def test_an_approaching_box_stays_in_the_scan_until_the_blind_ring():
     scene, segmenter = Street(obstacles=0), Segmenter(camera=load_camera("equirect", height=1.0))
-    scene.add("unknown", 0.25, 0, (0.5, 0.5, 0.5), (170, 125, 80))
+    scene.add("unknown", 0.25, -1.5, (0.5, 0.5, 0.5), (170, 125, 80))
     navigator = Navigator(segmenter, ["road"])
     for distance in (6.5, 5, 4, 3, 2, 1.5, 1.1, 0.85):
-        ahead = navigator.scan(segmenter(scene.render(x=-distance).rgb)).ranges[254:258]
+        ahead = navigator.scan(segmenter(scene.render(x=-distance, y=-1.5).rgb)).ranges[254:258]
         assert ahead.min() == pytest.approx(distance, rel=0.15)
 
 

@@ -21,7 +21,7 @@ from edapseg_core.methods.dha import adapt, hallucinate
 from edapseg_core.methods.dha.discover import Style
 from edapseg_core.methods.dha.discriminators import frozen, patch_discriminator
 from edapseg_core.methods.eda_pseg.method import EdaPseg
-from edapseg_core.networks.generator import Generator
+from edapseg_core.networks.generator import Generator, match_colours
 from edapseg_core.training.assembly import make_batches, make_method
 from edapseg_core.training.checkpoints import KeepLast, read_checkpoint
 from edapseg_core.training.recipe import load_recipe
@@ -139,7 +139,7 @@ def test_the_semantic_loss_and_equation_3(in_trees, small):
         pixels = batch["source"]
         if kind == "hallucinate":
             method.generator.overall.bias.data.fill_(-0.7)
-            pixels = method.generator(pixels, batch["exemplars"])
+            pixels = match_colours(method.generator(pixels, batch["exemplars"]), pixels)
         expected = weight * naive_cross_entropy(method.network, pixels, batch["labels"])
         assert method.losses(batch)[term].item() == pytest.approx(expected, 1e-3)
 
@@ -167,9 +167,12 @@ def test_discriminator_j_sees_no_domain_but_j(in_trees, small):
 
 
 @pytest.mark.parametrize("size", [(37, 53), (5, 300), (128, 128)])
-def test_the_generator_starts_as_the_identity_at_any_size(size):
+def test_the_generator_starts_as_colour_matching_at_any_size(size):
     source = torch.randint(256, (2, *size, 3), dtype=torch.uint8)
-    assert Generator(4, 1)(source, torch.zeros(2, 40, 24, 3)).equal(source.float())
+    exemplar = torch.randn(2, 40, 24, 3) * 20 + torch.tensor([90, 120, 150])
+    for image, style, actual in zip(source.numpy(), exemplar.numpy(), Generator(4, 1)(source, exemplar), strict=True):
+        expected = (image - image.mean((0, 1))) / image.std((0, 1)) * style.std((0, 1)) + style.mean((0, 1))
+        assert np.allclose(actual.detach(), expected, atol=0.1)
 
 
 def test_the_style_is_the_mean_and_deviation_of_relu1_2(vgg, street):

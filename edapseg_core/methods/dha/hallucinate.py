@@ -11,7 +11,7 @@ from torch import Tensor
 from edapseg_core.data.batches import Batch
 from edapseg_core.methods.dha.discriminators import frozen, patch_discriminator, verdict_loss
 from edapseg_core.methods.supervised import Supervised
-from edapseg_core.networks.generator import Generator, to_unit
+from edapseg_core.networks.generator import Generator, match_colours, to_unit
 from edapseg_core.settings import Settings
 
 Judge = Callable[[Tensor], Tensor]
@@ -80,7 +80,9 @@ class Hallucinate(Supervised):
         self.samples = torch.stack([batch["source"], batch["exemplars"], pixels.detach().byte()])
         translated, exemplars, targets = map(to_unit, (pixels, batch["exemplars"], batch["target"]))
         gan, realism = gan_losses(self.realism, frozen(self.realism), targets, translated)
-        semantic = self.cross_entropy(self.network(pixels), self.thin(batch["labels"])).mean()
+        # The segmenter has never seen darkness or fog, and would punish them as lost content.
+        logits = self.network(match_colours(pixels, batch["source"]))
+        semantic = self.cross_entropy(logits, self.thin(batch["labels"])).mean()
         losses = {
             "gan": self.settings.gan * gan,
             "realism": realism,
