@@ -5,7 +5,6 @@ python benchmarks/node.py
 
 import itertools
 import multiprocessing
-import subprocess
 import time
 
 import numpy as np
@@ -90,7 +89,7 @@ def measure(kind, width, encoding, rate, seconds) -> str:
     launched, executor = time.time_ns(), rclpy.get_global_executor()
     executor.add_node(listener)
     with running(
-        "panoramic_node", log=subprocess.DEVNULL, camera=kind, camera_height=1.0, drivable="road"
+        "panoramic_node", log=None, camera=kind, camera_height=1.0, drivable="road"
     ) as node:
         while not arrived["semantic"]:
             executor.spin_once(0.1)
@@ -112,7 +111,7 @@ def measure(kind, width, encoding, rate, seconds) -> str:
     median, slow = np.percentile(latencies, [50, 99])
     return (
         f"| {width}x{width // 2} {kind}, {rate} Hz | {len(answered)} of {len(stamps)} "
-        f"| {median:.0f} / {slow:.0f} ms | {np.mean(work[3:]):.1f} / {alone:.1f} ms "
+        f"| {median:.0f} / {slow:.0f} ms | {np.median([w for w in work if w]):.1f} / {alone:.1f} ms "
         f"| {memory / 1e6:.0f} MB | {(first - launched) / 1e9:.1f} s | {exit_seconds:.2f} s |"
     )
 

@@ -45,14 +45,12 @@ def forms(name: str, peer: Peer, frame: np.ndarray, threads: int):
         opset_version=18,
         verbose=False,
     )
-    graphs = {
-        "default precision": program.model_proto,
-        "INT8": to_int8(program.model_proto, [frame[None]]),
-    }
+    int8 = to_int8(program.model_proto, [frame[None]])
+    graphs = {"default precision": program.model_proto, "INT8": int8, "INT8 with FP32": int8}
     for precision, graph in graphs.items():
         with TemporaryDirectory() as folder:
             onnx.save(graph, path := Path(folder, "peer.onnx"))
-            engine = compile_graph(path, frame.shape[:2], threads)
+            engine = compile_graph(path, frame.shape[:2], threads, exact="FP32" in precision)
 
         def masks(engine=engine):
             semantic = enlarge(engine(frame[None])[0][0], frame.shape[1::-1])

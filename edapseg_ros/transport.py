@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-_SEGMENT_BYTES = 128 * 2**20  # as in the profile
+_SEGMENT_BYTES = 64 * 2**20  # as in the profile
 _USERS_CHOICE = (
     "FASTRTPS_DEFAULT_PROFILES_FILE",
     "FASTDDS_DEFAULT_PROFILES_FILE",
@@ -35,7 +35,7 @@ def fast_transport(environment: Mapping[str, str]) -> dict[str, str]:
         and not any(environment.get(name) for name in _USERS_CHOICE)
         and not Path("DEFAULT_FASTRTPS_PROFILES.xml").exists()
         and environment.get("ROS_LOCALHOST_ONLY") != "1"  # the profile's UDP would undo it
-        and shutil.disk_usage("/dev/shm").free > 2 * _SEGMENT_BYTES  # Docker's default is 64 MB
+        and shutil.disk_usage("/dev/shm").free > 4 * _SEGMENT_BYTES  # Docker's default is 64 MB
     ):
         wanted["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(config_folder() / "fastdds_shm.xml")
     return {name: value for name, value in wanted.items() if name not in environment}

@@ -1,6 +1,5 @@
 """The exemplar-guided generator of DHA: content and style encoders, and an AdaIN decoder."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -28,7 +27,9 @@ def match_colours(pixels: Tensor, exemplar: Tensor) -> Tensor:
 
 
 def _convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, 3, stride, 1, padding_mode="replicate")  # zeros would draw a frame
+    return nn.Conv2d(
+        inputs, outputs, 3, stride, 1, padding_mode="replicate"
+    )  # zeros would draw a frame
 
 
 def _halving(inputs: int, outputs: int) -> nn.Sequential:
@@ -54,8 +55,8 @@ class AdaInBlock(nn.Module):
 class Generator(nn.Module):
     """G(source, exemplar), both B x H x W x 3 pixels of any size, to float pixels, 0 to 255.
 
-    The decoder draws a gain and an offset for each source pixel instead of a new picture, so it
-    starts as plain colour matching, and fine content stays where it is.
+    The decoder draws a gain and an offset for each source pixel instead of a new picture, and
+    ends in AdaIN. So it starts as plain colour matching, and fine content stays where it is.
     """
 
     def __init__(self, width: int, blocks: int) -> None:
@@ -72,8 +73,7 @@ class Generator(nn.Module):
         )
         self.blocks = nn.ModuleList(AdaInBlock(2 * width) for _ in range(blocks))
         self.narrow, self.draw = nn.Conv2d(2 * width, width, 1), _convolution(width, 6)
-        self.overall = nn.Linear(_STYLE, 6)
-        for parameter in (*self.draw.parameters(), *self.overall.parameters()):
+        for parameter in self.draw.parameters():
             nn.init.zeros_(parameter)
 
     def forward(self, source: Tensor, exemplar: Tensor) -> Tensor:
@@ -81,13 +81,9 @@ class Generator(nn.Module):
         content = self.quarter_scale(detail)
         for block in self.blocks:
             content = block(content, style)
-        drawn = (
-            self.draw(detail + resize(self.narrow(content), detail.shape))
-            + self.overall(style)[..., None, None]
-        )
-        gain, offset = resize(drawn.float(), source.shape[1:3]).permute(0, 2, 3, 1).chunk(2, dim=3)
-        mean, spread = colour_statistics(exemplar)
-        contrast = match_colours(source, exemplar) - mean
-        pixels = mean + 2 * torch.sigmoid(gain) * contrast + spread * offset
+        drawn = self.draw(detail + resize(self.narrow(content), detail.shape)).float().tanh() / 2
+        gain, offset = resize(drawn, source.shape[1:3]).permute(0, 2, 3, 1).chunk(2, dim=3)
+        mean, spread = colour_statistics(source)
+        pixels = match_colours((1 + gain) * (source - mean) + spread * offset, exemplar)
         # Gradients pass the clamp, or a picture that had gone black could never return.
         return pixels + (pixels.clamp(0, 255) - pixels).detach()

@@ -12,7 +12,7 @@ from edapseg_core.networks.euler_margin import AttentionSettings, EulerMarginAtt
 from edapseg_core.networks.heads import HEADS
 from edapseg_core.settings import Settings
 
-IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+_IMAGENET_MEAN, _IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 
 
 class NetworkSettings(Settings):
@@ -37,15 +37,29 @@ class NetworkSettings(Settings):
         return self
 
 
+class Normalise(nn.Module):
+    """B x H x W x 3 RGB pixels, 0 to 255, to the B x 3 x H x W image that encoders expect."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.mean = nn.Buffer(torch.tensor(_IMAGENET_MEAN), persistent=False)
+        self.std = nn.Buffer(torch.tensor(_IMAGENET_STD), persistent=False)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        # By whole rows, which OpenVINO vectorises; three channels at a time cost it a millisecond.
+        # The cast comes first, as TensorRT cannot reshape uint8.
+        width = pixels.shape[2]
+        rows = (pixels.float().flatten(2) - self.mean.repeat(width)) / self.std.repeat(width)
+        return rows.reshape(pixels.shape).permute(0, 3, 1, 2)
+
+
 class Network(nn.Module):
     """B x H x W x 3 RGB pixels, 0 to 255, to B x K x h x w logits at the head's scale."""
-
-    mean: Tensor
-    std: Tensor
 
     def __init__(self, settings: NetworkSettings, classes: int) -> None:
         super().__init__()
         self.frozen_encoder, self.width = settings.frozen_encoder, settings.head_width
+        self.normalise = Normalise()
         self.encoder = make_encoder(settings.encoder, settings.pretrained, settings.encoder_options)
         self.head = HEADS[settings.head](self.encoder.channels, self.encoder.strides, self.width)
         self.attention = (
@@ -54,8 +68,6 @@ class Network(nn.Module):
             else nn.Identity()
         )
         self.classifier = nn.Sequential(nn.Dropout2d(0.1), nn.Conv2d(self.width, classes, 1))
-        self.register_buffer("mean", torch.tensor(IMAGENET_MEAN)[:, None, None], persistent=False)
-        self.register_buffer("std", torch.tensor(IMAGENET_STD)[:, None, None], persistent=False)
         if self.frozen_encoder:
             self.encoder.requires_grad_(False).eval()
 
@@ -66,9 +78,7 @@ class Network(nn.Module):
 
     def features(self, pixels: Tensor) -> Tensor:
         """B x `width` x h x w, from before the attention."""
-        # TensorRT cannot transpose uint8, so the cast comes first.
-        image = (pixels.float().permute(0, 3, 1, 2) - self.mean) / self.std
-        return self.head(self.encoder(image))
+        return self.head(self.encoder(self.normalise(pixels)))
 
     def classify(self, features: Tensor) -> Tensor:
         return self.classifier(self.attention(features))

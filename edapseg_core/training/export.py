@@ -20,7 +20,6 @@ from edapseg_core.geometry.view_choice import make_view
 from edapseg_core.geometry.views import MIN_INPUT, Band
 from edapseg_core.labels import UNOBSERVED
 from edapseg_core.media.street import Street
-from edapseg_core.networks.heads import resize
 from edapseg_core.networks.network import Network
 from edapseg_core.runtime import Segmenter
 from edapseg_core.runtime.backends import open_backend
@@ -124,7 +123,7 @@ def make_probe(deployed: Deployed, pixels: np.ndarray) -> Probe:
             (shape[0] // 4, shape[1] // 4),
         )
         classes, score = as_cells(*(output.numpy() for output in deployed.decoder(logits, cells)))
-        ranked = resize(logits + deployed.decoder.handicap, cells)[0].sort(dim=0).values
+        ranked = deployed.decoder.contenders(logits, cells)[0].sort().values.permute(2, 0, 1)
         clear = (ranked[-1] - ranked[-2 % len(ranked)] > 1).numpy()
         answers.append(np.where(clear, classes, UNOBSERVED)[first_tile])
         scores.append(score[first_tile])

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from edapseg_core.geometry.views import CELL, MIN_INPUT
 from edapseg_core.networks.euler_margin import EulerProjection
 from edapseg_core.networks.heads import resize
-from edapseg_core.networks.network import Network
+from edapseg_core.networks.network import Network, Normalise
 from edapseg_core.runtime.backends.base import OUTPUTS
 from edapseg_core.runtime.model_file import WEIGHTS, UnknownRule
 
@@ -34,12 +34,15 @@ class Decoder(nn.Module):
         super().__init__()
         self.rule = rule
         # Under the threshold rule only the threshold says unknown. A slice would be slower.
-        self.handicap = nn.Buffer(torch.zeros(classes, 1, 1), persistent=False)
+        self.handicap = nn.Buffer(torch.zeros(classes), persistent=False)
         self.handicap[-1] = -1000 * (rule == "threshold")
 
+    def contenders(self, logits: Tensor, cells: tuple[int, int]) -> Tensor:
+        """1 x `cells` x K. In this order of steps, OpenVINO's arg-max is several times faster."""
+        return resize(logits, cells).permute(0, 2, 3, 1) + self.handicap
+
     def forward(self, logits: Tensor, cells: tuple[int, int]) -> tuple[Tensor, Tensor]:
-        # OpenVINO's arg-max is three times faster along the last axis.
-        classes = resize(logits + self.handicap, cells).permute(0, 2, 3, 1).argmax(dim=3)
+        classes = self.contenders(logits, cells).argmax(dim=3)
         probabilities = logits.softmax(dim=1)
         if self.rule == "threshold":  # the root spends more of the 8 bits on faint suspicion
             score = probabilities[:, -1].sqrt()
@@ -124,7 +127,9 @@ def to_int8(model: onnx.ModelProto, inputs: Sequence[np.ndarray]) -> onnx.ModelP
         nncf.Dataset([{"pixels": pixels} for pixels in inputs]),
         subset_size=len(inputs),
         preset=nncf.QuantizationPreset.MIXED,
-        ignored_scope=nncf.Scope(names=_nodes_of(model, EulerProjection, Decoder), validate=False),
+        ignored_scope=nncf.Scope(
+            names=_nodes_of(model, Normalise, EulerProjection, Decoder), validate=False
+        ),
     )
 
 

@@ -138,7 +138,7 @@ def test_the_semantic_loss_and_equation_3(in_trees, small):
         method, batch = make_method(recipe, batches).eval(), batches[0, 0]
         pixels = batch["source"]
         if kind == "hallucinate":
-            method.generator.overall.bias.data.fill_(-0.7)
+            method.generator.draw.weight.data.normal_()
             pixels = match_colours(method.generator(pixels, batch["exemplars"]), pixels)
         expected = weight * naive_cross_entropy(method.network, pixels, batch["labels"])
         assert method.losses(batch)[term].item() == pytest.approx(expected, 1e-3)
@@ -170,8 +170,12 @@ def test_discriminator_j_sees_no_domain_but_j(in_trees, small):
 def test_the_generator_starts_as_colour_matching_at_any_size(size):
     source = torch.randint(256, (2, *size, 3), dtype=torch.uint8)
     exemplar = torch.randn(2, 40, 24, 3) * 20 + torch.tensor([90, 120, 150])
-    for image, style, actual in zip(source.numpy(), exemplar.numpy(), Generator(4, 1)(source, exemplar), strict=True):
-        expected = (image - image.mean((0, 1))) / image.std((0, 1)) * style.std((0, 1)) + style.mean((0, 1))
+    for image, style, actual in zip(
+        source.numpy(), exemplar.numpy(), Generator(4, 1)(source, exemplar), strict=True
+    ):
+        expected = (image - image.mean((0, 1))) / image.std((0, 1)) * style.std(
+            (0, 1)
+        ) + style.mean((0, 1))
         assert np.allclose(actual.detach(), expected, atol=0.1)
 
 

@@ -19,7 +19,7 @@ from edapseg_core.geometry.views import resample
 from edapseg_core.media.images import write_image
 from edapseg_core.media.pipeline import prefetch, progress
 from edapseg_core.networks.encoders import needing_weights
-from edapseg_core.networks.network import IMAGENET_MEAN, IMAGENET_STD
+from edapseg_core.networks.network import Normalise
 from edapseg_core.settings import Settings
 from edapseg_core.storage import atomic
 
@@ -40,6 +40,7 @@ class Style:
     """An image's style: the mean and standard deviation of each channel of VGG-16's relu1_2."""
 
     def __init__(self, folder: Path | None = None) -> None:
+        self._normalise = Normalise()
         self._layers = nn.Sequential(
             nn.Conv2d(3, 64, 3), nn.ReLU(), nn.Conv2d(64, 64, 3), nn.ReLU()
         )
@@ -57,10 +58,8 @@ class Style:
     @torch.no_grad()
     def __call__(self, rgb: np.ndarray) -> np.ndarray:
         """128 float32 for an H x W x 3 uint8 image of any size."""
-        image = ((resample(rgb, _THUMBNAIL) - np.array(IMAGENET_MEAN)) / IMAGENET_STD).astype(
-            np.float32
-        )
-        features = self._layers(torch.from_numpy(image)[None].permute(0, 3, 1, 2))[0].flatten(1)
+        image = self._normalise(torch.from_numpy(resample(rgb, _THUMBNAIL))[None])
+        features = self._layers(image)[0].flatten(1)
         mean = features.mean(dim=1)
         return torch.cat(
             [mean, (features.square().mean(dim=1) - mean.square()).clamp(min=0).sqrt()]

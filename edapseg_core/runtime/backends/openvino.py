@@ -24,16 +24,21 @@ class OpenVINOBackend(Backend):
 
     def compile(self, shape: Shape) -> Engine:
         with self.model.graph(self.precision) as graph:
-            return compile_graph(graph, shape, self.threads)
+            return compile_graph(graph, shape, self.threads, exact=self.precision == "int8")
 
 
-def compile_graph(graph: Path, shape: Shape, threads: int | None = None) -> Engine:
-    """An engine for an ONNX file whose input is 1 x H x W x 3."""
+def compile_graph(graph: Path, shape: Shape, threads: int | None, exact: bool) -> Engine:
+    """An engine for an ONNX file whose input is 1 x H x W x 3.
+
+    Unless `exact`, floats are bfloat16 where the CPU has it. Around INT8 layers, that is slower.
+    """
     core = openvino.Core()
     network = core.read_model(graph)
     network.reshape([1, *shape, 3])
     # Pinned threads stall whenever the camera's driver happens to use their core.
-    config = {"INFERENCE_NUM_THREADS": threads or 0, "ENABLE_CPU_PINNING": False}
+    config: dict[str, object] = {"INFERENCE_NUM_THREADS": threads or 0, "ENABLE_CPU_PINNING": False}
+    if exact:
+        config["INFERENCE_PRECISION_HINT"] = "f32"
     request = core.compile_model(network, "CPU", config).create_infer_request()
 
     def run(pixels: np.ndarray) -> Sequence[np.ndarray]:
