@@ -44,6 +44,7 @@ def camera(frames, encoding, rate, sent, stop):
         publisher.publish(message)
         sent.put(stamp_of(message))
     sent.put(None)
+    node.destroy_node()
 
 
 def segmenter_alone(kind, frames, rate) -> float:
@@ -89,7 +90,7 @@ def measure(kind, width, encoding, rate, seconds) -> str:
     launched, executor = time.time_ns(), rclpy.get_global_executor()
     executor.add_node(listener)
     with running(
-        "panoramic_node", log=None, camera=kind, camera_height=1.0, drivable="road"
+        "panoramic_node", log=subprocess.DEVNULL, camera=kind, camera_height=1.0, drivable="road"
     ) as node:
         while not arrived["semantic"]:
             executor.spin_once(0.1)

@@ -29,7 +29,7 @@ class FrameCheck:
 
 def _blindness(result: Result) -> str | None:
     observed = result.view.observed[::4, ::4]
-    grey = cv2.cvtColor(result.cell_pixels[::4, ::4], cv2.COLOR_RGB2GRAY)
+    grey = cv2.cvtColor(result.thumbnail, cv2.COLOR_RGB2GRAY)
     limit = _BLIND_SHARE * np.count_nonzero(bearings := observed.any(axis=0))
     for fault, usable in (("black", grey > _BLACK), ("blinded", grey < _WHITE)):
         if np.count_nonzero(bearings & ~(usable & observed).any(axis=0)) >= limit:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from edapseg_core.geometry.views import CELL, Frames, View
+from edapseg_core.geometry.views import Frames, View
 from edapseg_core.labels import UNKNOWN, UNOBSERVED, membership
 from edapseg_core.runtime.model_file import ModelInfo
 from edapseg_core.runtime.obstacles import unknown_obstacles
@@ -19,7 +19,7 @@ class Result:
     info: ModelInfo
     cell_classes: np.ndarray
     cell_scores: np.ndarray  # h x w x 2: unknown score, confidence
-    _network_input: np.ndarray
+    thumbnail: np.ndarray  # RGB: a pixel of what the network saw, for every 4 x 4 cells
     _frames: Frames
 
     @cached_property
@@ -54,8 +54,3 @@ class Result:
             return np.zeros_like(self.cell_classes)
         ground = membership(classes, self.info.ground)
         return unknown_obstacles(self.cell_classes, classes.index(UNKNOWN), ground, self.view.wraps)
-
-    @property
-    def cell_pixels(self) -> np.ndarray:
-        """h x w x 3 uint8 RGB: one pixel of what the network saw in each cell."""
-        return self.view.trim(self._network_input[::CELL, ::CELL])

@@ -11,7 +11,7 @@ import numpy as np
 from edapseg_core.errors import InputError
 from edapseg_core.geometry.camera import Camera, load_camera, shows_two_lens_circles
 from edapseg_core.geometry.view_choice import make_view
-from edapseg_core.geometry.views import FlatView, Size, View
+from edapseg_core.geometry.views import CELL, FlatView, Size, View
 from edapseg_core.labels import UNKNOWN, UNOBSERVED
 from edapseg_core.runtime.backends import open_backend
 from edapseg_core.runtime.model_file import ModelFile
@@ -75,7 +75,8 @@ class Segmenter:
             classes[scores[..., 0] > self.unknown_threshold] = self.class_names.index(UNKNOWN)
         if not view.observed.all():
             classes[~view.observed], scores[~view.observed] = UNOBSERVED, 0
-        return Result(view, self.model.info, classes, scores, pixels, view.keep(frames))
+        thumbnail = view.trim(pixels[::CELL, ::CELL])[::4, ::4].copy()
+        return Result(view, self.model.info, classes, scores, thumbnail, view.keep(frames))
 
     def _make_view(self, camera: Camera, sizes: tuple[Size, ...]) -> View:
         if self._whole_frame:

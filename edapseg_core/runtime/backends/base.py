@@ -61,4 +61,7 @@ class Backend(ABC):
 
 def as_cells(classes: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The graph's outputs without their batch axis, and with the scores at the classes' size."""
-    return classes[0], cv2.resize(scores[0], classes.shape[:0:-1])
+    # One channel at a time is several times faster.
+    return classes[0], cv2.merge(
+        [cv2.resize(one, classes.shape[:0:-1]) for one in cv2.split(scores[0])]
+    )
