@@ -13,7 +13,7 @@ demo: .venv-demo/installed
 	@.venv-demo/bin/python -m edapseg_ros.demo $(if $(value INPUT),--picture "$$INPUT") --camera "$$CAMERA"
 
 test: lint
-	.venv/bin/pytest -n 2 --dist loadgroup
+	.venv/bin/pytest -n 2
 
 lint: .venv/installed
 	.venv/bin/ruff check .

@@ -97,6 +97,28 @@ def main() -> None:
                     folder / "out",
                     frames=count,
                 )
+        for count, width in ((100, 1280), (1000, 1280), (100, 3840)):
+            frame, folder = (
+                cv2.resize(frames[0], (width, width // 2)),
+                Path(scratch, f"{count}x{width}"),
+            )
+            jpegs = [
+                encode_image(cv2.convertScaleAbs(frame, alpha=gain), ".jpg")
+                for gain in np.linspace(0.2, 1.4, 12)
+            ]
+            folder.mkdir()
+            for number in range(count):
+                (folder / f"{number}.jpg").write_bytes(jpegs[number % len(jpegs)])
+            command(
+                f"discover, {count} of {width} px",
+                "discover",
+                folder,
+                "-k",
+                3,
+                "--out",
+                folder / "out",
+                frames=count,
+            )
 
 
 if __name__ == "__main__":

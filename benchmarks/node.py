@@ -5,6 +5,7 @@ python benchmarks/node.py
 
 import itertools
 import multiprocessing
+import subprocess
 import time
 
 import numpy as np
@@ -109,10 +110,11 @@ def measure(kind, width, encoding, rate, seconds) -> str:
     latencies = [
         (max(times[stamp] for times in arrived.values()) - stamp) / 1e6 for stamp in answered
     ]
+    busy = np.median([milliseconds for milliseconds in work if milliseconds])
     median, slow = np.percentile(latencies, [50, 99])
     return (
         f"| {width}x{width // 2} {kind}, {rate} Hz | {len(answered)} of {len(stamps)} "
-        f"| {median:.0f} / {slow:.0f} ms | {np.median([w for w in work if w]):.1f} / {alone:.1f} ms "
+        f"| {median:.0f} / {slow:.0f} ms | {busy:.1f} / {alone:.1f} ms "
         f"| {memory / 1e6:.0f} MB | {(first - launched) / 1e9:.1f} s | {exit_seconds:.2f} s |"
     )
 

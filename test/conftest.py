@@ -1,4 +1,5 @@
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from edapseg_core import Segmenter
 from edapseg_core.cli import main
 from edapseg_core.media.street import Street
+from edapseg_ros.processes import stay_on_this_machine
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores
     os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -49,3 +51,20 @@ def edapseg(capsys, tmp_path, monkeypatch):
         return (1, out, err + code) if isinstance(code, str) else (int(code or 0), out, err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def ros():
+    rclpy = pytest.importorskip("rclpy")
+    stay_on_this_machine()
+    rclpy.init()
+    yield
+    rclpy.shutdown()
+
+
+@pytest.fixture
+def robot(ros, tmp_path):
+    from ros_robot import Robot
+
+    with ExitStack() as stack:
+        yield Robot(tmp_path, stack)

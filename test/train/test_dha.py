@@ -240,7 +240,9 @@ def test_discover_explains_bad_input(edapseg, mixed, vgg):
     assert "there are 1;" in error("-k", "2")
 
 
-def test_dha_runs_every_stage_resumes_and_exports(edapseg, in_trees, small, street, monkeypatch):
+def test_dha_runs_every_stage_resumes_and_reaches_the_node(
+    edapseg, in_trees, small, street, monkeypatch, robot
+):
     settings = [
         "dha",
         *small,
@@ -270,7 +272,9 @@ def test_dha_runs_every_stage_resumes_and_exports(edapseg, in_trees, small, stre
     assert_close(*(read_checkpoint(Path(run)).state for run in ("broken", "whole")), rtol=0, atol=0)
 
     assert edapseg("export", "whole", "--out", "dha.edapseg")[0] == 0
-    assert len(Segmenter("dha.edapseg").class_names) == 19
+    robot.start(model="dha.edapseg").listen("semantic")
+    mask = robot.answer(robot.camera(), lambda: robot.frame(street.rgb[::4, ::4]), "semantic")[1]
+    assert max(set(mask.data) - {255}) < len(Segmenter("dha.edapseg").class_names) == 19
     Path("dawn.txt").write_text("val/compound/rainy/rainy1.jpg\r\nsnowy2\r\n")
     options = ["cdriving:data/C-Driving", "--model", "dha.edapseg", "--domain", "dawn=dawn.txt"]
     scores = json.loads(edapseg("evaluate", *options, "--json")[1])

@@ -1,26 +1,15 @@
 import itertools
 import time
 from collections import defaultdict
-from contextlib import ExitStack
 
-import pytest
+import rclpy
 
 from edapseg_core.media.frame_sets import stamp_of
 from edapseg_core.media.messages import IMAGE, IMAGE_TOPICS, NAVIGATION_TOPICS, Messages
 from edapseg_ros.messages import make_message, message_class
-from edapseg_ros.processes import running, stay_on_this_machine
-
-rclpy = pytest.importorskip("rclpy")
+from edapseg_ros.processes import running
 
 _NUMBERS = itertools.count()
-
-
-@pytest.fixture(scope="session")
-def ros():
-    stay_on_this_machine()
-    rclpy.init()
-    yield
-    rclpy.shutdown()
 
 
 class Robot:
@@ -107,9 +96,3 @@ class Robot:
         reply = client.call_async(kind.Request(**fields))
         self.until(reply.done)
         return reply.result()
-
-
-@pytest.fixture
-def robot(ros, tmp_path):
-    with ExitStack() as stack:
-        yield Robot(tmp_path, stack)
