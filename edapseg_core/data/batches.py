@@ -77,7 +77,7 @@ class TrainingBatches(torch.utils.data.Dataset[Batch]):
         ground = membership(self.class_names, settings.ground)
         for index in range(round(settings.batch * settings.markings)):
             paint_markings(images[index], ground.take(labels[index]), random)
-        for index in np.flatnonzero(random.random(settings.batch) < settings.outliers):
+        for index in np.flatnonzero(random.random(settings.batch) < settings.outliers).tolist():
             unknown = self.class_names.index(UNKNOWN)
             paste_outliers(images[index], labels[index], images[index - 1], ground, unknown, random)
         if settings.distort:
