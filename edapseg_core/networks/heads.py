@@ -35,7 +35,8 @@ class LightHead(nn.Module):
         levels = channels[self._first :]
         self.lateral = nn.ModuleList(conv_block(inputs, width) for inputs in levels)
         self.blend = nn.ModuleList(
-            [separable_block(width, width), *(conv_block(width, width, 3) for _ in levels[2:])]
+            conv_block(width, width, 3) if level else separable_block(width, width)
+            for level in range(len(levels) - 1)
         )
 
     def forward(self, features: list[Tensor]) -> Tensor:

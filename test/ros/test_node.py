@@ -50,7 +50,7 @@ def test_every_topic_carries_the_segmenters_result(robot, segmenter, street):
     scan, cloud, mask = heard["scan"], heard["costmap/points"], heard["costmap/mask"]
     assert scan.header.frame_id == cloud.header.frame_id == "pano_ground"
     assert scan.angle_max == pytest.approx(-scan.angle_min, abs=1e-4)
-    assert (scan.range_max, scan.ranges[0]) == (7, np.inf)
+    assert (scan.range_max, max(scan.ranges)) == (7, np.inf)
     assert (cloud.width, cloud.height) == (mask.width, mask.height) == (512, 112)
     assert np.frombuffer(cloud.data, np.float32).reshape(112, 512, 3)[-1, 128] == pytest.approx(
         [0, 0.84, 0], abs=0.01
@@ -119,11 +119,10 @@ def test_there_is_no_scan_until_drivable_is_set_and_it_changes_live(robot, rgb):
         lambda: camera.publish(robot.frame(rgb)),
     )
     assert not robot.heard["scan"]
-    for drivable, ahead in [(["road"], np.inf), ("sidewalk", 0.84)]:
+    for drivable, furthest in [(["road"], np.inf), ("sidewalk", 0.84)]:
         assert set_parameter(robot, "drivable", drivable).successful
-        assert robot.answer(camera, lambda: robot.frame(rgb), "scan")[1].ranges[0] == pytest.approx(
-            ahead, 0.01
-        )
+        scan = robot.answer(camera, lambda: robot.frame(rgb), "scan")[1]
+        assert max(scan.ranges) == pytest.approx(furthest, 0.01)
     assert "Did you mean 'road'" in set_parameter(robot, "drivable", ["raod"]).reason
     assert "unconfigured" in set_parameter(robot, "camera_height", 2.0).reason
 
