@@ -1,5 +1,6 @@
 """From a set of frames to published messages, computing only what has a subscriber."""
 
+import ctypes
 import logging
 import time
 from collections.abc import Iterable
@@ -25,6 +26,7 @@ from edapseg_ros.parameters import Parameters
 
 log = logging.getLogger(__name__)
 
+_LIBC = ctypes.CDLL(None)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _FAULTS = {
     "black": "The frame is black.",
@@ -94,7 +96,9 @@ class Outputs:
         elif not self.navigator.missing():
             captured = stamp - round(self.parameters.camera_latency * 1e9)
             self._publish(self._messages.navigation(wanted, result, self.navigator, captured))
-        self._view = result.view
+        if result.view is not self._view:
+            self._view = result.view
+            _LIBC.malloc_trim(0)  # gives back what building the engine used
         self._publish(self._messages.images(wanted, result, stamp, first.header.frame_id))
         self._diagnostics.processed(
             self._age(stamp), time.perf_counter() - start, _unknown_share(result)
