@@ -45,7 +45,7 @@ def evaluate(
     segmenter = Segmenter(
         model, camera, backend, unknown_threshold=unknown_threshold, whole_frame=size
     )
-    if segmenter.camera.type in ("dual_fisheye", "rig"):
+    if segmenter.camera.stitched:
         raise InputError(
             "Labels must line up with the frames; stitch the dataset to panoramas first."
         )

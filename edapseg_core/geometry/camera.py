@@ -72,6 +72,11 @@ class Camera(Posed):
         return self.type != "auto" and all(lens.described for lens in self.lenses)
 
     @property
+    def stitched(self) -> bool:
+        """Whether outputs line up with a stitched panorama, and not with the frame."""
+        return self.type in ("dual_fisheye", "rig")
+
+    @property
     def body_masks(self) -> list[Path | None]:
         """One for each frame that the camera delivers."""
         return [lens.body_mask for lens in self.lenses] if self.type == "rig" else [self.body_mask]

@@ -15,7 +15,7 @@ def make_view(camera: Camera, band: Band, frame_sizes: Sequence[Size]) -> View:
         raise InputError(f"This camera takes {expected} frames at a time, not {len(frame_sizes)}.")
     width, height = frame_sizes[0]
     view: View
-    if camera.type in ("dual_fisheye", "rig"):
+    if camera.stitched:
         view = StitchedView(camera, band, frame_sizes)
     elif camera.type == "pinhole" or (camera.type == "auto" and width < 2 * height):
         with_lens = camera.model_copy(update={"lenses": camera.lenses or (Lens(),)})

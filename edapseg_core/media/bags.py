@@ -86,7 +86,7 @@ class _Recorder:
         self._withheld: set[str] = set()
 
     def add(self, frame: Any, frames: list[Any], result: Result) -> None:
-        stamp, stitched = stamp_of(frame), result.view.camera.type in ("dual_fisheye", "rig")
+        stamp, stitched = stamp_of(frame), result.view.camera.stitched
         # The raw overlay, and a panorama that is the input itself, would only fill the disk.
         wanted = IMAGE_TOPICS.keys() - {"overlay", *(() if stitched else ("panorama",))}
         messages = (

@@ -56,9 +56,8 @@ class Supervised(LightningModule):
         weights = np.where(frequencies > 0, frequencies, frequencies.max()) ** -loss.class_balance
         scaled = torch.tensor(weights / (weights @ frequencies), dtype=torch.float32)
         self.register_buffer("class_weights", scaled, persistent=False)
-        self.translator: Generator | None = (
-            None  # if set, every method learns from its translations
-        )
+        # If set, every method learns from its translations.
+        self.translator: Generator | None = None
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """The terms of the objective, by name, each with its weight applied."""

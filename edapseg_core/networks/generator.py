@@ -27,9 +27,8 @@ def match_colours(pixels: Tensor, exemplar: Tensor) -> Tensor:
 
 
 def _convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
-    return nn.Conv2d(
-        inputs, outputs, 3, stride, 1, padding_mode="replicate"
-    )  # zeros would draw a frame
+    # Padding with zeros would draw a frame.
+    return nn.Conv2d(inputs, outputs, 3, stride, 1, padding_mode="replicate")
 
 
 def _halving(inputs: int, outputs: int) -> nn.Sequential:
