@@ -1,13 +1,18 @@
 """Where caches live, and how a file reaches the disk whole or not at all."""
 
+import logging
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from shutil import rmtree
 
+from filelock import FileLock
+
 from edapseg_core.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 def cache_folder(name: str) -> Path:
@@ -32,8 +37,26 @@ def write_atomically(path: Path, content: bytes) -> None:
         scratch.write_bytes(content)
 
 
-def refuse_existing(*folders: Path) -> None:
-    """A folder is never replaced: nobody knows what else it holds."""
-    for folder in folders:
-        if folder.exists():
-            raise InputError(f"{folder} exists already; remove it, or choose another --out.")
+def make_once(folder: Path, make: Callable[[Path], object]) -> Path:
+    """Of several processes, one makes the folder while the others wait."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_name(f".{folder.name}.lock")):
+        if not folder.is_dir():
+            with atomic(folder) as scratch:
+                make(scratch)
+    return folder
+
+
+def write_cache(path: Path, content: bytes) -> None:
+    """A cache that cannot be written costs time, and must not stop the robot."""
+    try:
+        write_atomically(path, content)
+    except OSError as error:
+        log.warning("Nothing is cached (%s); set XDG_CACHE_HOME to a writable folder.", error)
+
+
+def refuse_existing(*paths: Path) -> None:
+    """For what must never be replaced, such as a folder: nobody knows what else it holds."""
+    for path in paths:
+        if path.exists():
+            raise InputError(f"{path} exists already; remove it, or choose another --out.")

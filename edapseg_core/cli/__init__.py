@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from edapseg_core.cli.adapt import adapt
 from edapseg_core.cli.bench import bench
 from edapseg_core.cli.discover import discover
 from edapseg_core.cli.doctor import doctor
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (segment, evaluate, train, export, discover, bench, doctor):
+for command in (segment, adapt, evaluate, train, export, discover, bench, doctor):
     app.command()(command)
 
 

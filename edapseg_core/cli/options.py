@@ -13,9 +13,10 @@ if TYPE_CHECKING:
 
     from edapseg_core.runtime import Segmenter
 
-Model = Annotated[str, typer.Option(help="fast, or the path of an .edapseg file.")]
+Model = Annotated[str, typer.Option(help="fast, accurate or the path of an .edapseg file.")]
 Camera = Annotated[str, typer.Option(help="auto, equirect, pinhole, a preset or a camera file.")]
 Backend = Annotated[str, typer.Option(help="auto, tensorrt, openvino or onnxruntime.")]
+Topic = Annotated[str | None, typer.Option(help="Which of a bag's image topics.")]
 Size = Annotated[str, typer.Option(help="WIDTHxHEIGHT of the camera's frames.")]
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edapseg_core.cli.options import Backend, Camera, Model
+from edapseg_core.cli.options import Backend, Camera, Model, Topic
 from edapseg_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ def segment(
     model: Model = "fast",
     camera: Camera = "auto",
     backend: Backend = "auto",
-    topic: Annotated[str | None, typer.Option(help="Which of a bag's image topics.")] = None,
+    topic: Topic = None,
     camera_height: Annotated[float | None, typer.Option(help="Metres, for a bag's scan.")] = None,
     drivable: Annotated[
         str, typer.Option(help="Classes such as road,sidewalk, for a bag's scan.")

@@ -11,6 +11,7 @@ from typing_extensions import NotRequired
 
 from edapseg_core.data.crops import CropSampler, CropSettings, Window, fit
 from edapseg_core.data.distortions import distort
+from edapseg_core.data.mixing import paste_bodywork, transplant
 from edapseg_core.data.outliers import paint_markings, paste_outliers
 from edapseg_core.evaluation.dataset import Dataset, DatasetSettings
 from edapseg_core.geometry.views import resample
@@ -29,6 +30,9 @@ class DataSettings(Settings):
     distort: bool = False
     outliers: float = Field(default=0, ge=0, le=1)  # the share of crops that get pasted objects
     markings: float = Field(default=0, ge=0, le=1)  # the share that gets road paint
+    transplants: float = Field(default=0, ge=0, le=1)  # the share that gets another's object
+    movable: tuple[str, ...] = ("pole", "sign", "fence", "car", "person", "cyclist", UNKNOWN)
+    bodywork: float = Field(default=0, ge=0, le=1)  # the share that gets a bonnet, as a car
     workers: int | None = Field(default=None, ge=0)
 
 
@@ -74,12 +78,7 @@ class TrainingBatches(torch.utils.data.Dataset[Batch]):
         random, settings = np.random.default_rng([self.seed, *key]), self.settings
         choices = random.choice(len(self.sources), settings.batch, p=self.shares)
         images, labels, _ = zip(*(self.sources[i].draw(random) for i in choices), strict=True)
-        ground = membership(self.class_names, settings.ground)
-        for index in range(round(settings.batch * settings.markings)):
-            paint_markings(images[index], ground.take(labels[index]), random)
-        for index in np.flatnonzero(random.random(settings.batch) < settings.outliers).tolist():
-            unknown = self.class_names.index(UNKNOWN)
-            paste_outliers(images[index], labels[index], images[index - 1], ground, unknown, random)
+        self._add_objects(images, labels, random)
         if settings.distort:
             images = tuple(distort(image, random) for image in images)
         batch = Batch(source=_stack(images), labels=_stack(labels))
@@ -96,6 +95,26 @@ class TrainingBatches(torch.utils.data.Dataset[Batch]):
                     [self.target.draw(random, self.domains[j])[0] for j in domains]
                 )
         return batch
+
+    def _add_objects(
+        self,
+        images: Sequence[np.ndarray],
+        labels: Sequence[np.ndarray],
+        random: np.random.Generator,
+    ) -> None:
+        settings, names = self.settings, self.class_names
+        ground, movable = membership(names, settings.ground), membership(names, settings.movable)
+        donors = [(rgb.copy(), ids.copy()) for rgb, ids in zip(images, labels, strict=True)]
+        for index, (rgb, ids) in enumerate(zip(images, labels, strict=True)):
+            on_ground, donor = ground.take(ids), donors[index - 1]
+            if random.random() < settings.markings:
+                paint_markings(rgb, on_ground, random)
+            if random.random() < settings.transplants:
+                transplant(rgb, ids, donor, movable, on_ground, random)
+            if random.random() < settings.outliers:
+                paste_outliers(rgb, ids, donor[0], ground, names.index(UNKNOWN), random)
+            if random.random() < settings.bodywork and "car" in names:
+                paste_bodywork(rgb, ids, names.index("car"), random)
 
 
 class ScoredImages(torch.utils.data.Dataset[tuple[Tensor, Tensor, int]]):

@@ -8,7 +8,7 @@ import numpy as np
 from edapseg_core.errors import InputError
 from edapseg_core.evaluation.dataset import Dataset
 from edapseg_core.media.pipeline import prefetch, progress
-from edapseg_core.storage import cache_folder, write_atomically
+from edapseg_core.storage import cache_folder, write_cache
 
 _FAULTS_SHOWN = 10
 
@@ -41,7 +41,7 @@ def take_census(dataset: Dataset) -> np.ndarray:
         )
     buffer = io.BytesIO()
     np.save(buffer, counts)
-    write_atomically(path, buffer.getvalue())
+    write_cache(path, buffer.getvalue())
     return np.array(counts)
 
 

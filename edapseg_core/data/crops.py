@@ -1,11 +1,13 @@
 """Drawing training crops from one dataset."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
 from edapseg_core.data.census import take_census
+from edapseg_core.data.viewpoints import other_viewpoint, warp_pair
 from edapseg_core.evaluation.dataset import Dataset
 from edapseg_core.geometry.views import enlarge, resample
 from edapseg_core.labels import UNOBSERVED
@@ -25,6 +27,8 @@ class CropSettings(Settings):
     zoom: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)  # drawn log-uniformly
     max_class_share: float = Field(default=1.0, gt=0, le=1)  # above it, a crop is drawn again
     rare_classes: RareClassSettings | None = None
+    tilt: float = Field(default=0, ge=0, le=30)  # degrees; warps half of the labelled crops
+    keep_decoded: bool = False  # in each process's memory, which suits small datasets
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,18 @@ class Window:
     def cut(self, scaled: np.ndarray) -> np.ndarray:
         crop = scaled[self.top : self.top + self.side, self.left : self.left + self.side]
         return np.ascontiguousarray(crop[:, ::-1] if self.flipped else crop)
+
+    def to_image(self, shape: tuple[int, ...]) -> np.ndarray:
+        """3 x 3, from the crop's pixels to those of the whole image at `shape`."""
+        across, down = np.divide(shape[1::-1], self.size)
+        left = self.left + (self.side - 1) * self.flipped
+        return np.array(
+            [
+                [-across if self.flipped else across, 0, (left + 0.5) * across - 0.5],
+                [0, down, (self.top + 0.5) * down - 0.5],
+                [0, 0, 1],
+            ]
+        )
 
 
 def fit(
@@ -67,6 +83,7 @@ class CropSampler:
     def __init__(self, dataset: Dataset, settings: CropSettings) -> None:
         self.dataset, self.settings = dataset, settings
         self.counts = take_census(dataset)
+        self._load = cache(dataset.load) if settings.keep_decoded else dataset.load
         self._labelled = dataset.role == "source"
         self._rare = settings.rare_classes if self._labelled else None
         self._class_odds = (
@@ -86,17 +103,23 @@ class CropSampler:
             index = int(
                 random.choice(np.flatnonzero(self.counts[:, wanted] > self._rare.image_pixels))
             )
-        rgb, ids = self.dataset.load(index)
+        rgb, ids = self._load(index)
         zoom = np.exp(random.uniform(*np.log(self.settings.zoom)))
         size = fit(ids.shape, self.dataset.settings.size, zoom, self.settings.size)
-        ids = enlarge(ids, size)
+        original, ids = ids, enlarge(ids, size)
         for _ in range(_TRIES + 1):
             window = self._varied_window(random, index, ids)
             if not self._rare or wanted is None:
                 break
             if np.count_nonzero(window.cut(ids) == wanted) > self._rare.crop_pixels:
                 break
-        return window.cut(resample(rgb, size)), window.cut(ids), window
+        if not (self._labelled and self.settings.tilt):
+            return window.cut(resample(rgb, size)), window.cut(ids), window
+        if size[0] < 0.7 * rgb.shape[1]:  # a warp alone would alias
+            rgb, original = resample(rgb, size), ids
+        viewpoint = other_viewpoint(window.side, self.settings.tilt * random.integers(2), random)
+        homography = window.to_image(rgb.shape) @ viewpoint
+        return *warp_pair(rgb, original, homography, window.side), window
 
     def _varied_window(self, random: np.random.Generator, index: int, ids: np.ndarray) -> Window:
         (height, width), side = ids.shape, self.settings.size

@@ -15,20 +15,43 @@ def shift_colours(rgb: np.ndarray, random: np.random.Generator, strength: float 
 
 
 def distort(rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """A colour shift, and now and then blur, sharpening, sensor noise or JPEG artefacts."""
+    """A colour shift, and now and then darkness, blur, sharpening, noise or JPEG artefacts."""
     rgb = shift_colours(rgb, random)
+    if dark := random.random() < 0.1:
+        rgb = _by_lamplight(rgb, random)
+    if random.random() < 0.1:
+        rgb = _shaken(rgb, random)
     if random.random() < 0.4:
         blurred, amount = (
             cv2.GaussianBlur(rgb, (0, 0), random.uniform(0.5, 1.3)),
             random.uniform(-1.5, 1),
         )
         rgb = cv2.addWeighted(rgb, 1 - amount, blurred, amount, 0)
-    if random.random() < 0.2:
-        noise = random.standard_normal(rgb.shape, np.float32) * random.uniform(2, 9)
+    if random.random() < (0.7 if dark else 0.15):
+        noise = random.standard_normal(rgb.shape, np.float32) * random.uniform(1, 4 if dark else 9)
         rgb = np.clip(rgb + noise, 0, 255).astype(np.uint8)
     if random.random() < 0.2:
-        jpeg = cv2.imencode(".jpg", rgb, (cv2.IMWRITE_JPEG_QUALITY, int(random.integers(25, 80))))[
+        jpeg = cv2.imencode(".jpg", rgb, (cv2.IMWRITE_JPEG_QUALITY, int(random.integers(15, 80))))[
             1
         ]
         rgb = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))
     return rgb
+
+
+def _by_lamplight(rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Pools of tinted light, fading upwards."""
+    pools = (
+        np.exp(random.normal(0, 0.45, (4, 4, 1)))
+        * np.geomspace(random.uniform(0.2, 1), 1, 4)[:, None, None]
+    )
+    tint = np.array([1, 0.72, 0.4]) ** random.uniform(-0.5, 1.3)
+    light = (pools * tint * random.uniform(0.2, 0.7)).astype(np.float32)
+    return cv2.multiply(rgb, cv2.resize(light, rgb.shape[1::-1]), dtype=cv2.CV_8U)
+
+
+def _shaken(rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    reach = np.rint(random.uniform(-5, 5, 2)).astype(int)
+    streak = cv2.line(
+        np.zeros((11, 11), np.float32), (5 - reach).tolist(), (5 + reach).tolist(), (1,)
+    )
+    return cv2.filter2D(rgb, -1, streak / streak.sum())

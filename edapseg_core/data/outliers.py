@@ -5,7 +5,7 @@ import numpy as np
 
 from edapseg_core.data.distortions import shift_colours
 
-_RADIUS = (4, 80)  # pixels, drawn log-uniformly
+_RADIUS, _SPECK_RADIUS = (6, 120), (2.5, 7)  # pixels, drawn log-uniformly
 
 
 def paste_outliers(
@@ -22,9 +22,10 @@ def paste_outliers(
     """
     on_ground = ground.take(ids)
     spots = np.flatnonzero(on_ground)
-    for _ in range(random.integers(1, 4) if spots.size else 0):
+    radii = [_RADIUS] * random.integers(0, 3) + [_SPECK_RADIUS] * random.integers(1, 5)
+    for limits in radii if spots.size else ():
         y, x = divmod(int(random.choice(spots)), ids.shape[1])
-        radius = np.exp(random.uniform(*np.log(_RADIUS)))
+        radius = np.exp(random.uniform(*np.log(limits)))
         shape = _silhouette(ids.shape, x, y, radius, random)
         left, top, width, height = cv2.boundingRect(shape)
         if not width:
@@ -40,7 +41,10 @@ def paste_outliers(
             alpha = alpha * on_ground[box][..., None]
         else:
             surface = _surface(donor, (width, height), random)
-            if np.abs(surface - patch)[shape[box] > 127].sum() < 14 * 3 * np.sum(shape[box] > 127):
+            contrast = 3 * (14 if radius > _SPECK_RADIUS[1] else 24)
+            if np.abs(surface - patch)[shape[box] > 127].sum() < contrast * np.sum(
+                shape[box] > 127
+            ):
                 continue  # it would look like what it covers
             ids[box][shape[box] > 127] = unknown_id
         rgb[box] = np.clip(patch + alpha * (surface - patch), 0, 255)
@@ -102,4 +106,17 @@ def _surface(donor: np.ndarray, size: tuple[int, int], random: np.random.Generat
     paint += (paint.mean() - paint) * random.random() ** 2
     shading = cv2.resize(random.uniform(0.6, 1.2, (3, 3)).astype(np.float32), size)[..., None]
     detail = (texture - texture.mean()) * random.uniform(0, 0.8)
+    if min(size) > 24 and random.random() < 0.6:
+        shading = shading * _panels(size, random)
     return np.clip(paint * random.uniform(0.2, 1.1) * shading + detail, 0, 255).astype(np.float32)
+
+
+def _panels(size: tuple[int, int], random: np.random.Generator) -> np.ndarray:
+    """h x w x 1 brightness of something built: a lit and a shaded face, with ribs or slats."""
+    y, x = np.ogrid[: size[1], : size[0]]
+    light = np.where(x < random.uniform(0, size[0]), 1, random.uniform(0.55, 1.3))
+    for along in (x + y * random.normal(0, 0.08), y + x * random.normal(0, 0.2)):
+        period = np.exp(random.uniform(np.log(5), np.log(max(size))))
+        rib = along % period < max(1.5, period * random.uniform(0, 0.3))
+        light = light * np.where(rib, random.uniform(0.5, 1.25), 1)
+    return light[..., None]

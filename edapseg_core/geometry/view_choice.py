@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from edapseg_core.errors import InputError
-from edapseg_core.geometry.camera import Camera
+from edapseg_core.geometry.camera import Camera, shows_two_lens_circles
 from edapseg_core.geometry.lens import Lens
 from edapseg_core.geometry.sphere import Equirect
 from edapseg_core.geometry.views import Band, BandView, FlatView, Size, View
@@ -32,3 +34,12 @@ def make_view(camera: Camera, band: Band, frame_sizes: Sequence[Size]) -> View:
         )
     view.hide_body(frame_sizes)
     return view
+
+
+def refuse_unstitched(camera: Camera, frame: np.ndarray) -> None:
+    """`auto` would take a raw dual-fisheye `frame` (H x W x 3 uint8) for a panorama."""
+    if camera.type == "auto" and shows_two_lens_circles(frame):
+        raise InputError(
+            "The frame shows two lens circles; set camera to 'insta360', 'dual_fisheye' or a "
+            "camera file."
+        )

@@ -32,6 +32,7 @@ class Band:
     bottom: float = -50.0
     margin: int = 96  # wrapped pixels on each side
     multiple: int = 32  # of the input's height and width
+    zoom: float = 1.0  # how far a small pinhole frame is enlarged
 
     @property
     def pixels(self) -> float:
@@ -64,6 +65,10 @@ class View(ABC):
     @abstractmethod
     def locate(self, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For level `rays` (... x 3): cells (... x 2 float32, x then y), and ... bool seen."""
+
+    def onto_frames(self, cells: np.ndarray, frame_sizes: Sequence[Size]) -> list[np.ndarray]:
+        """A uint8 mask of 0 and 255 over the cells, as one over each of the camera's frames."""
+        return [self.expand(cells, 0)]
 
     def keep(self, frames: Frames) -> Frames:
         """What `panorama` will need of `frames`."""
@@ -112,7 +117,7 @@ class FlatView(View):
         self._pose = camera.rotation()
         lens_pose = self._pose @ camera.lenses[0].rotation()
         self._turns = -round(np.arctan2(lens_pose[2, 1], lens_pose[2, 2]) / (np.pi / 2)) % 4
-        scale = min(1.0, np.sqrt(band.pixels / np.prod(frame)))
+        scale = min(band.zoom, np.sqrt(band.pixels / np.prod(frame)))
         width, height = (
             max(CELL, int(n) // CELL * CELL) for n in size or np.multiply(frame, scale)
         )

@@ -85,6 +85,19 @@ class StitchedView(LevelledView):
     def draw(self, frames: Frames, out: np.ndarray) -> None:
         self.to_ring(self._side_by_side(frames), out=out)
 
+    def onto_frames(self, cells: np.ndarray, frame_sizes: Sequence[Size]) -> list[np.ndarray]:
+        """A lens only projects, so each marked direction is stamped where it lands."""
+        rays = self.ring.rays()[enlarge(cells, self.size) > 0] @ self.camera.rotation()
+        masks = []
+        for lens, (width, height) in zip(self.camera.lenses, self._lens_sizes, strict=True):
+            pixels, alignment = lens.project(rays, (width, height))
+            x, y = np.rint(pixels[np.isfinite(alignment)]).astype(int).T
+            mask = np.zeros((height, width), np.uint8)
+            mask[y, x] = 255
+            masks.append(cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((9, 9), np.uint8)))
+        masks = masks if self.camera.type == "rig" else [np.hstack(masks)]
+        return list(map(enlarge, masks, frame_sizes))
+
     def keep(self, frames: Frames) -> Frames:
         return [frame.copy() for frame in frames]  # the caller may reuse its buffers
 

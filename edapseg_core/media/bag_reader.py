@@ -1,13 +1,18 @@
 """A camera's frames from a ROS 2 bag, with no ROS installed."""
 
+import errno
+import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import apsw
 import av
 import numpy as np
-from rosbags.rosbag2 import Reader
+from rosbags.rosbag2 import Reader, ReaderError
 from rosbags.typesys import Stores, get_typestore
 
 from edapseg_core.errors import InputError, suggest
@@ -28,8 +33,31 @@ class RecordedFrame:
     rgb: partial[np.ndarray]  # decodes it, in any thread
 
 
-def read_frames(reader: Reader, camera: Camera, topic: str | None) -> Iterator[FrameSet]:
-    """Sets of `RecordedFrame`, in order."""
+@contextmanager
+def open_bag(path: Path) -> Iterator[Reader]:
+    """An error in the block names the bag."""
+    try:
+        with Reader(path) as reader:
+            yield reader
+    except apsw.FullError as error:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from error
+    except (ReaderError, apsw.Error) as error:
+        raise InputError(
+            f"{path} cannot be read ({error}). If its recording was cut off, repair it with "
+            "`ros2 bag reindex` or `mcap recover`."
+        ) from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def count_frames(reader: Reader, camera: Camera, topic: str | None) -> int:
+    first = _choose_topics(reader, camera, topic)[1][0]
+    return sum(c.msgcount for c in reader.connections if c.topic == first)
+
+
+def _choose_topics(
+    reader: Reader, camera: Camera, topic: str | None
+) -> tuple[FrameAssembler, list[str]]:
     images = sorted(
         {c.topic for c in reader.connections if c.msgtype in (IMAGE, COMPRESSED) and c.msgcount}
     )
@@ -44,6 +72,12 @@ def read_frames(reader: Reader, camera: Camera, topic: str | None) -> Iterator[F
     for name in topics:
         if name not in images:
             raise InputError(f"It has no image topic {name}. {suggest(name, images)}")
+    return assembler, topics
+
+
+def read_frames(reader: Reader, camera: Camera, topic: str | None) -> Iterator[FrameSet]:
+    """Sets of `RecordedFrame`, in order."""
+    assembler, topics = _choose_topics(reader, camera, topic)
     for index in assembler.wants_info:
         infos = [c for c in reader.connections if c.topic == camera_info_topic(topics[index])]
         if infos and (first := next(reader.messages(infos), None)):

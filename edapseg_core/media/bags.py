@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
-import apsw
 from rosbags.interfaces import (
     Qos,
     QosDurability,
@@ -13,11 +12,11 @@ from rosbags.interfaces import (
     QosReliability,
     QosTime,
 )
-from rosbags.rosbag2 import Reader, ReaderError, StoragePlugin, Writer
+from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import get_types_from_msg
 
 from edapseg_core.errors import InputError
-from edapseg_core.media.bag_reader import TYPES, read_frames
+from edapseg_core.media.bag_reader import TYPES, open_bag, read_frames
 from edapseg_core.media.frame_sets import FrameSet, stamp_of
 from edapseg_core.media.messages import IMAGE_TOPICS, LATCHED_TOPICS, NAVIGATION_TOPICS, Messages
 from edapseg_core.media.pipeline import prefetch
@@ -47,7 +46,7 @@ def segment_bag(
     storage = StoragePlugin.SQLITE3 if sqlite else StoragePlugin.MCAP
     try:
         with (
-            Reader(job.source) as reader,
+            open_bag(job.source) as reader,
             atomic(job.outputs[0]) as scratch,
             Writer(scratch, version=8, storage_plugin=storage) as writer,  # 8 is what Humble plays
         ):
@@ -67,13 +66,6 @@ def segment_bag(
                     yield f"{job.source}, at {stamp_of(frame_set.messages[0]) / 1e9:.3f} s: {error}"
             if not recorder.connections:
                 raise InputError(f"No frame could be used. {reason}")
-    except (ReaderError, apsw.Error) as error:
-        raise InputError(
-            f"{job.source} cannot be read ({error}). If its recording was cut off, repair it with "
-            "`ros2 bag reindex` or `mcap recover`."
-        ) from None
-    except InputError as error:
-        raise InputError(f"{job.source}: {error}") from None
     finally:
         segmenter.camera = camera
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from edapseg_core.errors import InputError
 from edapseg_core.media.images import IMAGE_SUFFIXES, list_files
@@ -21,6 +21,12 @@ _ENDINGS: dict[Kind, tuple[str, ...]] = {
 }
 
 
+class Source(NamedTuple):
+    path: Path
+    name: Path  # below the folder that was given
+    kind: Kind
+
+
 @dataclass(frozen=True)
 class Job:
     source: Path
@@ -28,14 +34,21 @@ class Job:
     outputs: tuple[Path, ...]  # semantic, unknown and overlay; or the one bag
 
 
+def find_sources(inputs: Sequence[Path], out: Path) -> list[Source]:
+    """Each once, and none that lies in `out`, the folder of an earlier run's results."""
+    found = {path.resolve(): (path, name) for given in inputs for path, name in _expand(given, out)}
+    return [Source(path, name, _kind(path)) for path, name in found.values()]
+
+
 def plan(inputs: Sequence[Path], out: Path) -> list[Job]:
     """No output shares its name with another, or with an input. Sub-folders are kept."""
-    found = {path.resolve(): (path, name) for given in inputs for path, name in _expand(given, out)}
-    stems = Counter(str(name.with_suffix("")).lower() for _, name in found.values())
-    taken = {str(path).lower() for source in found for path in (source, *source.parents)}
+    sources = find_sources(inputs, out)
+    stems = Counter(str(source.name.with_suffix("")).lower() for source in sources)
+    resolved = [source.path.resolve() for source in sources]
+    taken = {str(path).lower() for source in resolved for path in (source, *source.parents)}
     jobs, resolved_out = [], out.resolve()
-    for path, name in found.values():
-        kind, stem = _kind(path), str(name if path.is_dir() else name.with_suffix(""))
+    for path, name, kind in sources:
+        stem = str(name if path.is_dir() else name.with_suffix(""))
         if stems[stem.lower()] > 1 and name.suffix:
             stem += f"_{name.suffix[1:]}"
         for number in count(1):

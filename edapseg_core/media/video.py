@@ -1,7 +1,8 @@
 """Segmenting a video: a folder of PNG masks each for semantic and unknown, and an overlay video."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import av
@@ -17,35 +18,46 @@ from edapseg_core.runtime.segmenter import check_frame_size
 from edapseg_core.storage import atomic, refuse_existing
 
 
-def segment_video(segmenter: Segmenter, job: Job) -> None:
-    refuse_existing(*job.outputs[:2])
+@contextmanager
+def open_video(path: Path) -> Iterator[Any]:
+    """The file's first video stream."""
     try:
-        with ExitStack() as stack:
-            source = stack.enter_context(av.open(str(job.source.resolve())))
-            if not source.streams.video:
-                raise InputError(f"{job.source} holds no video.")
-            semantic, unknown, video = (stack.enter_context(atomic(path)) for path in job.outputs)
-            semantic.mkdir()
-            unknown.mkdir()
-            stream = source.streams.video[0]
+        with av.open(str(path.resolve())) as container:
+            if not container.streams.video:
+                raise InputError(f"{path} holds no video.")
+            stream = container.streams.video[0]
             check_frame_size(stream.width, stream.height)
             stream.thread_type = "AUTO"
-
-            def segment(numbered: tuple[int, av.VideoFrame]) -> av.VideoFrame:
-                number, frame = numbered
-                result = segmenter(np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90))
-                for folder, mask in ((semantic, result.semantic), (unknown, result.unknown)):
-                    (folder / f"{number:06}.png").write_bytes(encode_image(mask, ".png"))
-                return _for_encoder(overlay(result), frame)
-
-            frames = enumerate(
-                progress(source.decode(stream), job.source.name, stream.frames or None)
-            )
-            _encode((done.result() for _, done in prefetch(segment, frames)), str(video), stream)
+            yield stream
     except av.FFmpegError as error:
         if isinstance(error, OSError):
             raise
-        raise InputError(f"{job.source} is damaged or is no video ({error.strerror}).") from None
+        raise InputError(f"{path} is damaged or is no video ({error.strerror}).") from None
+
+
+def upright(frame: av.VideoFrame) -> np.ndarray:
+    """H x W x 3 uint8 RGB, turned as a player would."""
+    return np.rot90(frame.to_ndarray(format="rgb24"), frame.rotation // 90)
+
+
+def segment_video(segmenter: Segmenter, job: Job) -> None:
+    refuse_existing(*job.outputs[:2])
+    with open_video(job.source) as stream, ExitStack() as stack:
+        semantic, unknown, video = (stack.enter_context(atomic(path)) for path in job.outputs)
+        semantic.mkdir()
+        unknown.mkdir()
+
+        def segment(numbered: tuple[int, av.VideoFrame]) -> av.VideoFrame:
+            number, frame = numbered
+            result = segmenter(upright(frame))
+            for folder, mask in ((semantic, result.semantic), (unknown, result.unknown)):
+                (folder / f"{number:06}.png").write_bytes(encode_image(mask, ".png"))
+            return _for_encoder(overlay(result), frame)
+
+        frames = progress(stream.container.decode(stream), job.source.name, stream.frames or None)
+        _encode(
+            (done.result() for _, done in prefetch(segment, enumerate(frames))), str(video), stream
+        )
 
 
 def _for_encoder(rgb: np.ndarray, original: av.VideoFrame) -> av.VideoFrame:

@@ -2,38 +2,47 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from edapseg_core.evaluation.dataset import Dataset
-from edapseg_core.geometry.views import Band, enlarge, resample
+from edapseg_core.geometry.views import Band, resample
 from edapseg_core.labels import UNKNOWN, UNOBSERVED
 from edapseg_core.media import street
 from edapseg_core.media.images import write_image
 from edapseg_core.media.pipeline import progress
-from edapseg_core.runtime import Segmenter
+from edapseg_core.runtime import Result, Segmenter
 
-_TEACHER_ROWS = 720  # a pinhole frame is enlarged to this, so that thin things fill a patch
+MIN_CONFIDENCE = 0.6
+_SURE_OBJECT = 16  # cells; a smaller unknown region may be a stain
+_SUSPICION = 100  # an unknown score above this, on anything else, makes that label doubtful
+
+
+def trusted_labels(result: Result, min_confidence: float = MIN_CONFIDENCE) -> np.ndarray:
+    """H x W uint8: a teacher's classes, and 255 where a student should not learn from them."""
+    classes, (score, confidence) = result.cell_classes, np.moveaxis(result.cell_scores, 2, 0)
+    trusted = confidence >= 255 * min_confidence
+    if UNKNOWN in result.info.classes:
+        unknown = classes == result.info.classes.index(UNKNOWN)
+        _, regions = cv2.connectedComponents(unknown.view(np.uint8))
+        large = np.bincount(regions.ravel())[regions] >= _SURE_OBJECT
+        trusted = np.where(unknown, large, trusted & (score <= _SUSPICION))
+    return result.view.expand(np.where(trusted, classes, np.uint8(UNOBSERVED)), UNOBSERVED)
 
 
 def label_with_teacher(
     teacher: Segmenter, images: Dataset, out: Path, min_confidence: float
 ) -> None:
-    """Pixels that the teacher doubts are ignored. A panorama is stored as its band."""
+    """A panorama is stored as its band."""
     for index in progress(range(len(images)), "Labelling"):
         rgb, _ = images.load(index)
         height, width = rgb.shape[:2]
         if width >= 2 * height:
             around = teacher.model.info.band.width
-            seen = rgb = resample(rgb, (around, around * height // width))
-        else:
-            seen = resample(rgb, (_TEACHER_ROWS * width // height, _TEACHER_ROWS))
-        result = teacher(seen)
-        sure = np.where(result.confidence >= 255 * min_confidence, result.semantic, UNOBSERVED)
-        semantic, sure = (
-            enlarge(ids.astype(np.uint8), rgb.shape[1::-1]) for ids in (result.semantic, sure)
-        )
-        rows = (semantic != UNOBSERVED).any(axis=1)
-        _write_pair(out, index, rgb[rows], sure[rows])
+            rgb = resample(rgb, (around, around * height // width))
+        result = teacher(rgb)
+        rows = (result.semantic != UNOBSERVED).any(axis=1)
+        _write_pair(out, index, rgb[rows], trusted_labels(result, min_confidence)[rows])
     (out / "classes.txt").write_text("\n".join(teacher.class_names), "utf-8")
 
 

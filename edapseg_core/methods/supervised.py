@@ -13,7 +13,8 @@ from torch import Tensor, nn
 
 from edapseg_core.data.batches import Batch
 from edapseg_core.errors import EdapsegError
-from edapseg_core.labels import UNOBSERVED
+from edapseg_core.labels import GROUND, UNKNOWN, UNOBSERVED, membership
+from edapseg_core.methods.losses import dice, ground_on_obstacles, missed_specks
 from edapseg_core.networks.generator import Generator
 from edapseg_core.networks.heads import resize
 from edapseg_core.networks.network import Network
@@ -36,10 +37,14 @@ class OptimiserSettings(Settings):
 class LossSettings(Settings):
     stride: PositiveInt = 1  # only every nth row and column counts, which is cheaper on a CPU
     class_balance: float = Field(default=0, ge=0, le=1)  # weights are frequency to minus this
+    overlap: NonNegativeFloat = 0  # the weight of a Dice loss
+    caution: NonNegativeFloat = 0  # the weight of a loss on obstacles called ground
+    specks: NonNegativeFloat = 0  # the weight of a loss on small unknown objects
 
 
 class Supervised(LightningModule):
     class_weights: Tensor
+    ground: Tensor
 
     def __init__(
         self,
@@ -48,21 +53,37 @@ class Supervised(LightningModule):
         frequencies: np.ndarray,
         optimiser: OptimiserSettings,
         loss: LossSettings,
+        ground: Sequence[str] = GROUND,
     ) -> None:
         """`frequencies` is K float: each class's share of the labelled pixels."""
         super().__init__()
         self.network, self.class_names = network, tuple(class_names)
-        self.optimiser_settings, self.stride = optimiser, loss.stride
+        self.optimiser_settings, self.loss_settings, self.stride = optimiser, loss, loss.stride
         weights = np.where(frequencies > 0, frequencies, frequencies.max()) ** -loss.class_balance
         scaled = torch.tensor(weights / (weights @ frequencies), dtype=torch.float32)
         self.register_buffer("class_weights", scaled, persistent=False)
+        self.register_buffer(
+            "ground", torch.from_numpy(membership(class_names, ground)), persistent=False
+        )
         # If set, every method learns from its translations.
         self.translator: Generator | None = None
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """The terms of the objective, by name, each with its weight applied."""
-        logits = self.network(batch["source"])
-        return {"source": self.cross_entropy(logits, self.thin(batch["labels"])).mean()}
+        return self.source_losses(self.network(batch["source"]), self.thin(batch["labels"]))
+
+    def source_losses(self, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        """For B x K x h x w `logits` and thinned B x H x W `labels`."""
+        settings, logits = self.loss_settings, resize(logits.float(), labels.shape).contiguous()
+        losses = {"source": self.cross_entropy(logits, labels).mean()}
+        if settings.overlap:
+            losses["overlap"] = settings.overlap * dice(logits, labels)
+        if settings.caution:
+            known = logits[:, : len(self.class_names) - (UNKNOWN in self.class_names)]
+            losses["caution"] = settings.caution * ground_on_obstacles(known, labels, self.ground)
+        if settings.specks and UNKNOWN in self.class_names:
+            losses["specks"] = settings.specks * missed_specks(logits, labels)
+        return losses
 
     def thin(self, maps: Tensor) -> Tensor:
         """B x S x S to the pixels that the loss looks at."""
@@ -70,9 +91,12 @@ class Supervised(LightningModule):
 
     def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
         """B x H x W from B x K x h x w `logits` and B x H x W `labels`; 0 where they are 255."""
-        logits = resize(logits.float(), labels.shape)
         return F.cross_entropy(
-            logits, labels.long(), self.class_weights, ignore_index=UNOBSERVED, reduction="none"
+            resize(logits.float(), labels.shape),
+            labels.long(),
+            self.class_weights,
+            ignore_index=UNOBSERVED,
+            reduction="none",
         )
 
     def training_step(self, batch: Batch) -> Tensor:

@@ -11,10 +11,10 @@ def resize(features: Tensor, size: tuple[int, ...]) -> Tensor:
 
 
 def conv_block(
-    inputs: int, outputs: int, kernel: int = 1, dilation: int = 1, groups: int = 1
+    inputs: int, outputs: int, kernel: int = 1, dilation: int = 1, groups: int = 1, stride: int = 1
 ) -> nn.Sequential:
     padding = dilation * (kernel // 2)
-    convolution = nn.Conv2d(inputs, outputs, kernel, 1, padding, dilation, groups, bias=False)
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, groups, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
@@ -47,6 +47,25 @@ class LightHead(nn.Module):
         for level in reversed(range(len(levels))):
             fused = self.blend[level](levels[level] + resize(fused, levels[level].shape))
         return fused
+
+
+class Detail(nn.Module):
+    """Takes a head's map to 1/4 scale along the image's own edges, which patches blur."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.edges = nn.Sequential(
+            conv_block(3, 16, 3, stride=2),
+            conv_block(16, 32, 3, stride=2),
+            conv_block(32, width, 3),
+        )
+        self.context = conv_block(inputs, width)
+        self.blend = nn.Sequential(separable_block(width, width), separable_block(width, width))
+
+    def forward(self, image: Tensor, fused: Tensor) -> Tensor:
+        edges = self.edges(image)
+        context = resize(self.context(fused), edges.shape)
+        return context + self.blend(context + edges)
 
 
 class DAFormerHead(nn.Module):

@@ -14,13 +14,15 @@ from pydantic import Field
 
 from edapseg_core.errors import InputError
 from edapseg_core.geometry.views import Band
+from edapseg_core.runtime.backbone import Backbone
 from edapseg_core.runtime.probe import Probe
 from edapseg_core.settings import Settings, locate, validate
 from edapseg_core.storage import atomic
 
 FORMAT_VERSION = 1
-SHIPPED = Path(__file__).parents[1] / "weights"
+SHIPPED, SUFFIX = Path(__file__).parents[1] / "weights", ".edapseg"
 INFO, PROBE, WEIGHTS, TRAINABLE = "model.json", "probe.npz", "weights.bin", "trainable.safetensors"
+BACKBONE = "backbone.bin"
 
 UnknownRule = Literal["threshold", "argmax", "none"]
 
@@ -38,6 +40,7 @@ class ModelInfo(Settings):
     macs: int  # for one band, without its margin
     training_data: str
     licence: str
+    backbone: Backbone | None = None  # if the graphs also read `backbone.bin`
 
 
 class ModelFile:
@@ -45,7 +48,7 @@ class ModelFile:
     `scores` (1 x h x w x 2 uint8, unknown score and confidence, at the head's own resolution)."""
 
     def __init__(self, name: str | Path) -> None:
-        self.path = locate(name, SHIPPED, ".edapseg", "model")
+        self.path = locate(name, SHIPPED, SUFFIX, "model")
         with self._open() as archive:
             values = json.loads(archive.read(INFO))
             if values["version"] > FORMAT_VERSION:
@@ -56,7 +59,19 @@ class ModelFile:
             self.info = validate(ModelInfo, values, self.path)
             self.probe = Probe.from_bytes(archive.read(PROBE))
             contents = [(entry.filename, entry.CRC, entry.file_size) for entry in archive.filelist]
+        self.members = [name for name, *_ in contents]
         self.digest = hashlib.sha256(repr(contents).encode()).hexdigest()
+
+    def read(self, member: str) -> bytes:
+        if member == BACKBONE and self.info.backbone and member not in self.members:
+            return self.info.backbone.weights()
+        with self._open() as archive:
+            return archive.read(member)
+
+    def write_whole(self, path: Path) -> None:
+        """A copy that needs no download."""
+        names = dict.fromkeys([*self.members, *([BACKBONE] if self.info.backbone else [])])
+        write_model_file(path, self.info, {name: self.read(name) for name in names if name != INFO})
 
     @contextmanager
     def graph(self, precision: str) -> Iterator[Path]:
@@ -64,6 +79,8 @@ class ModelFile:
         with TemporaryDirectory(prefix="edapseg-") as folder:
             with self._open() as archive:
                 archive.extractall(folder, [f"{precision}.onnx", WEIGHTS])
+            if self.info.backbone:
+                Path(folder, BACKBONE).write_bytes(self.read(BACKBONE))
             yield Path(folder, f"{precision}.onnx")
 
     @contextmanager
@@ -76,6 +93,18 @@ class ModelFile:
                 f"{self.path} is damaged or is no edapseg model ({error}); copy it again, "
                 "or make one with `edapseg export`."
             ) from None
+
+
+def is_model(name: str | Path) -> bool:
+    """Whether `name` is meant as a model file or a shipped model, and not as a run."""
+    return Path(name).suffix == SUFFIX or (
+        (SHIPPED / f"{name}{SUFFIX}").is_file() and not Path(name).is_dir()
+    )
+
+
+def check_model_name(path: Path) -> None:
+    if path.suffix != SUFFIX:
+        raise InputError(f"The model file's name must end in {SUFFIX}, unlike {path}.")
 
 
 def write_model_file(path: Path, info: ModelInfo, members: Mapping[str, bytes]) -> None:

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from edapseg_core.errors import InputError
-from edapseg_core.geometry.camera import Camera, load_camera, shows_two_lens_circles
-from edapseg_core.geometry.view_choice import make_view
+from edapseg_core.geometry.camera import Camera, load_camera
+from edapseg_core.geometry.view_choice import make_view, refuse_unstitched
 from edapseg_core.geometry.views import CELL, FlatView, Size, View
 from edapseg_core.labels import UNKNOWN, UNOBSERVED
 from edapseg_core.runtime.backends import open_backend
@@ -26,7 +26,7 @@ class Segmenter:
     """Semantic and unknown-obstacle masks for the frames of one camera.
 
     Args:
-        model: `fast`, or the path of an `.edapseg` file.
+        model: `fast`, `accurate` or the path of an `.edapseg` file.
         camera: `auto`, `equirect`, `pinhole`, a preset's name, a YAML file or a `Camera`.
         backend: `auto`, `tensorrt`, `openvino` or `onnxruntime`.
         unknown_threshold: A pixel whose `unknown_score` (0 to 255) is above this is unknown.
@@ -85,11 +85,7 @@ class Segmenter:
         return make_view(camera, self.model.info.band, sizes)
 
     def _check_guess(self, view: View, frame: np.ndarray) -> None:
-        if shows_two_lens_circles(frame):
-            raise InputError(
-                "The frame shows two lens circles; set camera to 'insta360', 'dual_fisheye' or a "
-                "camera file."
-            )
+        refuse_unstitched(self.camera, frame)
         guess = "360° panoramas" if view.wraps else "pinhole frames"
         if guess not in self._guesses:
             self._guesses.add(guess)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import safetensors.torch
 import torch
 
 from edapseg_core.data.batches import TrainingBatches
@@ -13,8 +14,10 @@ from edapseg_core.methods.dha.adapt import Adapt
 from edapseg_core.methods.dha.hallucinate import Hallucinate
 from edapseg_core.methods.eda_pseg.method import EdaPseg
 from edapseg_core.methods.eda_pseg.sam import SamSegments
+from edapseg_core.methods.hints import Hinted
 from edapseg_core.methods.supervised import Supervised
 from edapseg_core.networks.network import Network
+from edapseg_core.runtime.model_file import TRAINABLE, ModelFile, is_model
 from edapseg_core.training.checkpoints import read_checkpoint
 from edapseg_core.training.recipe import Recipe
 
@@ -45,10 +48,19 @@ def make_method(recipe: Recipe, batches: TrainingBatches, resuming: bool = False
     network = Network(settings, len(names))
     if recipe.start_from and not resuming:
         _start_from(recipe.start_from, network, names)
-    common = (network, names, batches.class_frequencies(), recipe.optimiser, recipe.loss)
+    common = (
+        network,
+        names,
+        batches.class_frequencies(),
+        recipe.optimiser,
+        recipe.loss,
+        recipe.data.ground,
+    )
 
     method = Supervised(*common)
-    if recipe.method == "hallucinate" and recipe.hallucinate:
+    if recipe.method == "supervised" and recipe.hints:
+        method = Hinted(*common, settings=recipe.hints)
+    elif recipe.method == "hallucinate" and recipe.hallucinate:
         method = Hallucinate(*common, settings=recipe.hallucinate)
     elif recipe.method == "dha" and recipe.adapt:
         method = Adapt(*common, settings=recipe.adapt, domains=len(batches.domains))
@@ -65,13 +77,17 @@ def make_method(recipe: Recipe, batches: TrainingBatches, resuming: bool = False
 
 
 def _start_from(run: Path, network: Network, class_names: tuple[str, ...]) -> None:
-    """The attention may be new; everything else must come from the checkpoint."""
-    checkpoint, needed = read_checkpoint(run), network.state_dict()
-    given = {
-        k: v for k, v in checkpoint.weights().items() if k in needed and v.shape == needed[k].shape
-    }
-    if checkpoint.class_names != class_names or any(
-        name not in given and not name.startswith("attention.") for name in needed
+    """The attention and the bank may be new; everything else must come from the checkpoint."""
+    needed = network.state_dict()
+    if is_model(run):
+        model = ModelFile(str(run))
+        names, weights = model.info.classes, safetensors.torch.load(model.read(TRAINABLE))
+    else:
+        checkpoint = read_checkpoint(run)
+        names, weights = checkpoint.class_names, checkpoint.weights()
+    given = {k: v for k, v in weights.items() if k in needed and v.shape == needed[k].shape}
+    if names != class_names or any(
+        name not in given and not name.startswith(("attention.", "bank.")) for name in needed
     ):
         raise InputError(
             f"start_from: {run} has another encoder, head or class list than this recipe."

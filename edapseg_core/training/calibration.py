@@ -7,12 +7,16 @@ from edapseg_core.evaluation.dataset import Dataset
 from edapseg_core.labels import UNOBSERVED, membership
 from edapseg_core.runtime import Segmenter
 
-_CLEARANCE = 9  # pixels; labels are loose at the edge of the ground
+_CLEARANCE = 3  # pixels; labels are loose at the edge of the ground
 
 
 def calibrate_threshold(segmenter: Segmenter, dataset: Dataset, false_alarms: float) -> int:
-    """The lowest threshold at which at most `false_alarms` of frames mark their labelled ground."""
-    ground = membership(dataset.class_names, segmenter.model.info.ground).view(np.uint8)
+    """The lowest threshold at which at most `false_alarms` of frames mark their labelled road.
+
+    Without a class of that name, all ground counts. Sidewalks' labels take in real clutter.
+    """
+    names = segmenter.model.info.ground
+    ground = membership(dataset.class_names, ["road"] if "road" in names else names).view(np.uint8)
     peaks = []
     for index in range(len(dataset)):
         rgb, label = dataset.load(index)

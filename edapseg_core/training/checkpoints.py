@@ -93,7 +93,7 @@ class KeepLast(Callback):
 
     def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *_: Any) -> None:
         step = trainer.global_step
-        if step % self.recipe.checkpoint_every and step != self.recipe.steps:
+        if step % self.recipe.checkpoint_every and step != trainer.max_steps:
             return
         if not all(tensor.isfinite().all() for tensor in module.state_dict().values()):
             raise EdapsegError(
@@ -105,7 +105,7 @@ class KeepLast(Callback):
     def on_save_checkpoint(self, trainer: Trainer, module: Any, state: dict[str, Any]) -> None:
         state["edapseg"] = {
             "version": FORMAT_VERSION,
-            "recipe": self.recipe.model_dump(mode="json"),
+            "recipe": self.recipe.model_dump(mode="json") | {"steps": trainer.max_steps},
             "classes": list(module.class_names),
             "training_data": self.training_data,
         }

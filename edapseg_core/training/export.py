@@ -15,8 +15,6 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from edapseg_core.errors import BackendError, InputError
 from edapseg_core.evaluation.dataset import Dataset
-from edapseg_core.geometry.camera import Camera
-from edapseg_core.geometry.view_choice import make_view
 from edapseg_core.geometry.views import MIN_INPUT, Band
 from edapseg_core.labels import UNOBSERVED
 from edapseg_core.media.street import Street
@@ -24,7 +22,14 @@ from edapseg_core.networks.network import Network
 from edapseg_core.runtime import Segmenter
 from edapseg_core.runtime.backends import open_backend
 from edapseg_core.runtime.backends.base import ON_X86, Backend, as_cells
-from edapseg_core.runtime.model_file import PROBE, TRAINABLE, ModelFile, ModelInfo, write_model_file
+from edapseg_core.runtime.model_file import (
+    PROBE,
+    TRAINABLE,
+    ModelFile,
+    ModelInfo,
+    check_model_name,
+    write_model_file,
+)
 from edapseg_core.runtime.probe import Probe, tile
 from edapseg_core.settings import validate
 from edapseg_core.storage import atomic
@@ -32,19 +37,20 @@ from edapseg_core.training import graphs
 from edapseg_core.training.calibration import calibrate_threshold
 from edapseg_core.training.checkpoints import Checkpoint, read_checkpoint
 from edapseg_core.training.graphs import Deployed
+from edapseg_core.training.packing import pack
 from edapseg_core.training.recipe import Recipe, overridden
+from edapseg_core.training.typical_views import typical_views
 
 log = logging.getLogger(__name__)
 
 FLOAT_AGREEMENT, INT8_AGREEMENT = 0.99, 0.97
-_CALIBRATION_IMAGES = 64  # from each of source and target
+_CALIBRATION_IMAGES = (64, 64)  # from the source and the target
 _PROBE_SURROUNDINGS = (MIN_INPUT, (448, 2176), (640, 384))
 
 
 def export(run: Path, out: Path, overrides: Sequence[str] = ()) -> ModelInfo:
     """`overrides` change how the run is exported, or where its data now lies."""
-    if out.suffix != ".edapseg":
-        raise InputError(f"The model file's name must end in .edapseg, unlike {out}.")
+    check_model_name(out)
     if fixed := [text for text in overrides if not text.startswith(("export.", "data."))]:
         raise InputError(
             f"'{fixed[0]}' was fixed by training; export takes export.* and data.* only."
@@ -54,7 +60,7 @@ def export(run: Path, out: Path, overrides: Sequence[str] = ()) -> ModelInfo:
     checkpoint, names = replace(checkpoint, recipe=recipe), checkpoint.class_names
     if checkpoint.step < recipe.steps:
         log.warning("This run stopped at step %d of %d.", checkpoint.step, recipe.steps)
-    band = Band(margin=recipe.export.margin)
+    band = recipe.export.band()
     deployed = Deployed(checkpoint.network(), len(names), recipe.unknown)
     street = Street().render(band.width).rgb
     probe = make_probe(deployed, street[470:, 850:][: MIN_INPUT[0], : MIN_INPUT[1]])
@@ -70,9 +76,13 @@ def export(run: Path, out: Path, overrides: Sequence[str] = ()) -> ModelInfo:
         training_data=checkpoint.training_data,
         licence=recipe.export.licence,
     )
-    halved = {k: v.half() if v.ndim > 1 else v for k, v in checkpoint.weights().items()}
+    repository = _borrowed_repository(recipe, deployed.network)
     trainable = safetensors.torch.save(
-        {name: tensor.contiguous() for name, tensor in halved.items()}
+        {
+            name: (tensor.half() if tensor.ndim > 1 else tensor).contiguous()
+            for name, tensor in checkpoint.weights().items()
+            if not (repository and name.startswith("encoder."))
+        }
     )
     log.info("Tracing the network.")
     models = {
@@ -83,9 +93,11 @@ def export(run: Path, out: Path, overrides: Sequence[str] = ()) -> ModelInfo:
     with atomic(out) as scratch:
 
         def write() -> ModelFile:
-            members = {**graphs.pack(models), PROBE: probe.to_bytes(), TRAINABLE: trainable}
+            members, backbone = pack(models, repository)
             write_model_file(
-                scratch, info.model_copy(update={"precisions": tuple(models)}), members
+                scratch,
+                info.model_copy(update={"precisions": tuple(models), "backbone": backbone}),
+                {**members, PROBE: probe.to_bytes(), TRAINABLE: trainable},
             )
             return ModelFile(scratch)
 
@@ -95,7 +107,8 @@ def export(run: Path, out: Path, overrides: Sequence[str] = ()) -> ModelInfo:
         if agreed < FLOAT_AGREEMENT:
             raise BackendError(f"The graph agrees with PyTorch on only {agreed:.1%} of the pixels.")
         if recipe.export.int8 and ON_X86:
-            inputs, floating = _typical_inputs(checkpoint, band), open_backend("openvino", model)
+            inputs = list(typical_views(recipe.data, names, band, *_CALIBRATION_IMAGES))
+            floating = open_backend("openvino", model)
             float_seconds = _seconds(floating, inputs[0])
             models["int8"] = graphs.to_int8(
                 traced, [pixels[None] for pixels in inputs[1::2] or inputs]
@@ -107,10 +120,19 @@ def export(run: Path, out: Path, overrides: Sequence[str] = ()) -> ModelInfo:
         if recipe.unknown == "threshold" and recipe.data.scored:
             scored = Dataset(recipe.data.scored, names, "scored")
             threshold = calibrate_threshold(Segmenter(scratch), scored, recipe.export.false_alarms)
+            threshold = int(np.clip(threshold, *recipe.export.threshold_limits))
             log.info("Unknown threshold %d, from %s.", threshold, scored)
             info = info.model_copy(update={"unknown_threshold": threshold})
             write()
     return ModelFile(out).info
+
+
+def _borrowed_repository(recipe: Recipe, network: Network) -> str | None:
+    if recipe.export.whole:
+        return None
+    if not (network.frozen_encoder and network.encoder.repository):
+        raise InputError("export.whole=false needs a frozen DINOv2 encoder; leave it out.")
+    return network.encoder.repository
 
 
 @torch.no_grad()
@@ -147,19 +169,6 @@ def count_macs(checkpoint: Checkpoint, band: Band) -> int:
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         network(torch.zeros(1, round(band.pixels / band.width), band.width, 3, device="meta"))
     return counter.get_total_flops() // 2
-
-
-def _typical_inputs(checkpoint: Checkpoint, band: Band) -> list[np.ndarray]:
-    """Training images, as the network would get them on a robot."""
-    data, inputs = checkpoint.recipe.data, []
-    for settings in filter(None, (data.source, data.target)):
-        dataset = Dataset(settings, checkpoint.class_names, "target")
-        for index in range(0, len(dataset), -(-len(dataset) // _CALIBRATION_IMAGES)):
-            rgb = dataset.load(index)[0]
-            inputs.append(
-                make_view(Camera(type="auto"), band, [rgb.shape[1::-1]]).network_input([rgb])
-            )
-    return inputs
 
 
 def _seconds(backend: Backend, pixels: np.ndarray) -> float:

@@ -3,7 +3,7 @@
 import logging
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import torch
 from lightning import Callback, LightningDataModule, Trainer
 from lightning.pytorch.callbacks import TQDMProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
+from torch import nn
 from torch.utils.data import DataLoader
 
 from edapseg_core.data.batches import ScoredImages, TrainingBatches
@@ -19,6 +20,7 @@ from edapseg_core.data.census import take_census
 from edapseg_core.errors import InputError
 from edapseg_core.evaluation.dataset import Dataset
 from edapseg_core.training.assembly import make_method
+from edapseg_core.training.bank_filling import FillBank
 from edapseg_core.training.checkpoints import LAST, AtomicCheckpointIO, KeepLast
 from edapseg_core.training.monitoring import Monitor
 from edapseg_core.training.recipe import Recipe
@@ -73,7 +75,13 @@ class _SeedEachStep(Callback):
         torch.manual_seed(int(entropy.generate_state(1)[0]))
 
 
-def fit(recipe: Recipe, out: Path, batches: TrainingBatches, note: str = "") -> None:
+def fit(
+    recipe: Recipe,
+    out: Path,
+    batches: TrainingBatches,
+    note: str = "",
+    callbacks: Sequence[Callback] = (),
+) -> None:
     """`note` describes any training data that the recipe's source and target do not."""
     data, resuming = recipe.data, (out / LAST).is_file()
     scored = Dataset(data.scored, batches.class_names, "scored") if data.scored else None
@@ -82,9 +90,15 @@ def fit(recipe: Recipe, out: Path, batches: TrainingBatches, note: str = "") -> 
     method = make_method(recipe, batches, resuming)
 
     datasets = [sampler.dataset for sampler in (batches.sources[0], batches.target) if sampler]
+    if recipe.network.bank and data.target:
+        note += f"{Dataset(data.target, batches.class_names, 'target')}, in the feature bank"
     training_data = "; ".join(filter(None, [*map(str, datasets), note]))
-    trainer = make_trainer(recipe, out, [KeepLast(out, recipe, training_data)], scored)
+    trainer = make_trainer(
+        recipe, out, [*callbacks, FillBank(recipe), KeepLast(out, recipe, training_data)], scored
+    )
     on_gpu = trainer.strategy.root_device.type == "cuda"
+    if not on_gpu:
+        keep_depthwise_in_fp32(method.network)
     workers = min(8, os.cpu_count() or 1) * on_gpu if data.workers is None else data.workers
     loaders = Loaders(batches, scored, workers)
     with warnings.catch_warnings():
@@ -93,6 +107,19 @@ def fit(recipe: Recipe, out: Path, batches: TrainingBatches, note: str = "") -> 
         trainer.fit(method, loaders, ckpt_path=out / LAST if resuming else None, weights_only=True)
         if scored and recipe.steps % recipe.validate_every:
             trainer.validate(method, loaders, verbose=False)
+
+
+def keep_depthwise_in_fp32(network: nn.Module) -> None:
+    """On a CPU, the bfloat16 backward pass of these layers is up to twenty times slower."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d) and layer.groups > 1:
+            layer.__class__ = _Fp32Conv2d if type(layer) is nn.Conv2d else type(layer)
+
+
+class _Fp32Conv2d(nn.Conv2d):
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(input.float()).to(input.dtype)
 
 
 def make_trainer(
@@ -137,7 +164,7 @@ def make_trainer(
         val_check_interval=recipe.validate_every,
         check_val_every_n_epoch=None,
         limit_val_batches=None if scored else 0,
-        num_sanity_val_steps=-1,
+        num_sanity_val_steps=0 if recipe.network.bank else -1,  # the bank is empty until then
         log_every_n_steps=min(20, recipe.steps),
         enable_checkpointing=False,
         enable_model_summary=False,

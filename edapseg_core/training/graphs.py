@@ -5,26 +5,27 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 import torch
-from onnx import external_data_helper, helper, numpy_helper
+from onnx import numpy_helper
 from onnxruntime.transformers.float16 import DEFAULT_OP_BLOCK_LIST, convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 from torch import Tensor, nn
 
 from edapseg_core.geometry.views import CELL, MIN_INPUT
 from edapseg_core.networks.euler_margin import EulerProjection
+from edapseg_core.networks.feature_bank import FeatureBank
 from edapseg_core.networks.heads import resize
 from edapseg_core.networks.network import Network, Normalise
 from edapseg_core.runtime.backends.base import OUTPUTS
-from edapseg_core.runtime.model_file import WEIGHTS, UnknownRule
+from edapseg_core.runtime.model_file import UnknownRule
 
 _OPSET = 18  # from 17, LayerNorm is one operator, which TensorRT keeps from overflowing
-_LARGE = 1024  # elements; smaller tensors stay in the graph, and in FP32
+LARGE = 1024  # elements; smaller tensors stay in the graph, and in FP32
 
 
 class Decoder(nn.Module):
@@ -88,16 +89,16 @@ def trace(deployed: Deployed, multiple: int) -> onnx.ModelProto:
         )
     assert program
     model = program.model_proto
-    for tensor in _large_floats(model):
+    for tensor in large_floats(model):
         rounded = numpy_helper.to_array(tensor).astype(np.float16).astype(np.float32)
         tensor.CopyFrom(numpy_helper.from_array(rounded, tensor.name))
     return model
 
 
 def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Norms, the Euler projection and the decoder stay in FP32."""
+    """Norms, the Euler projection, the feature bank and the decoder stay in FP32."""
     blocked = [*DEFAULT_OP_BLOCK_LIST, "LayerNormalization", "Softmax"]
-    delicate = _nodes_of(model, EulerProjection, Decoder)
+    delicate = _nodes_of(model, EulerProjection, FeatureBank, Decoder)
     half = OnnxModel(
         convert_float_to_float16(
             copy.deepcopy(model), op_block_list=blocked, node_block_list=delicate
@@ -128,50 +129,14 @@ def to_int8(model: onnx.ModelProto, inputs: Sequence[np.ndarray]) -> onnx.ModelP
         subset_size=len(inputs),
         preset=nncf.QuantizationPreset.MIXED,
         ignored_scope=nncf.Scope(
-            names=_nodes_of(model, Normalise, EulerProjection, Decoder), validate=False
+            names=_nodes_of(model, Normalise, EulerProjection, FeatureBank, Decoder), validate=False
         ),
     )
 
 
-def pack(graphs: Mapping[str, onnx.ModelProto]) -> dict[str, bytes]:
-    """The model file's members: each graph, and one file of weights in which none is repeated."""
-    members, offsets, size = {}, {}, 0
-    for precision, original in graphs.items():
-        model = copy.deepcopy(original)
-        _store_as_fp16(model)
-        for node in model.graph.node:
-            del node.metadata_props[:]  # stack traces, with this machine's paths
-        for entry in (model.graph, *model.graph.value_info, *model.graph.initializer):
-            del entry.metadata_props[:]
-        for tensor in model.graph.initializer:
-            if len(content := tensor.raw_data) >= _LARGE:
-                if content not in offsets:
-                    offsets[content], size = size, size + -(-len(content) // 64) * 64
-                external_data_helper.set_external_data(
-                    tensor, WEIGHTS, offsets[content], len(content)
-                )
-                tensor.ClearField("raw_data")
-        members[f"{precision}.onnx"] = model.SerializeToString()
-    return {
-        **members,
-        WEIGHTS: b"".join(content + bytes(-len(content) % 64) for content in offsets),
-    }
-
-
-def _store_as_fp16(model: onnx.ModelProto) -> None:
-    """Where that loses nothing, store a weight in FP16 and cast it when the graph is loaded."""
-    for tensor in _large_floats(model):
-        values, name = numpy_helper.to_array(tensor), tensor.name
-        if np.array_equal(half := values.astype(np.float16), values):
-            tensor.CopyFrom(numpy_helper.from_array(half, f"{name}.fp16"))
-            model.graph.node.insert(
-                0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
-            )
-
-
-def _large_floats(model: onnx.ModelProto) -> list[onnx.TensorProto]:
+def large_floats(model: onnx.ModelProto) -> list[onnx.TensorProto]:
     floats = (t for t in model.graph.initializer if t.data_type == onnx.TensorProto.FLOAT)
-    return [tensor for tensor in floats if np.prod(tensor.dims) >= _LARGE]
+    return [tensor for tensor in floats if np.prod(tensor.dims) >= LARGE]
 
 
 def _nodes_of(model: onnx.ModelProto, *kinds: type) -> list[str]:

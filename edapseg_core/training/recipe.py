@@ -14,8 +14,10 @@ from edapseg_core.labels import CLASS_TABLES, UNKNOWN, UNOBSERVED
 from edapseg_core.methods.dha.adapt import AdaptSettings
 from edapseg_core.methods.dha.discover import DiscoverSettings
 from edapseg_core.methods.dha.hallucinate import HallucinateSettings
+from edapseg_core.methods.distillation import MIN_CONFIDENCE
 from edapseg_core.methods.eda_pseg.adapter import GraphSettings
 from edapseg_core.methods.eda_pseg.self_training import SelfTrainingSettings
+from edapseg_core.methods.hints import HintSettings
 from edapseg_core.methods.supervised import LossSettings, OptimiserSettings
 from edapseg_core.networks.network import NetworkSettings
 from edapseg_core.runtime.model_file import UnknownRule
@@ -26,8 +28,8 @@ _ROLES = ("source", "target", "scored")
 
 
 class DistillationSettings(Settings):
-    teacher: dict[str, Any]  # how the teacher's recipe differs from this one
-    min_confidence: float = Field(default=0.6, ge=0, le=1)
+    teacher: str | dict[str, Any]  # a model, or how the teacher's recipe differs from this one
+    min_confidence: float = Field(default=MIN_CONFIDENCE, ge=0, le=1)
     share: float = Field(default=0.45, gt=0, lt=1)  # of the crops, from the teacher-labelled target
     streets: NonNegativeInt = 0  # rendered ones
     street_share: float = Field(default=0.07, gt=0, lt=1)
@@ -36,8 +38,14 @@ class DistillationSettings(Settings):
 class ExportSettings(Settings):
     int8: bool = False  # try an INT8 graph
     false_alarms: float = Field(default=0.1, ge=0, lt=1)  # share of clean frames, for the threshold
+    threshold_limits: tuple[int, int] = (0, 255)
     margin: NonNegativeInt = Field(default=Band.margin, multiple_of=32)
+    zoom: float = Field(default=Band.zoom, ge=1, le=4)
+    whole: bool = True  # if not, a frozen encoder's weights are fetched on first use
     licence: str = "The terms of its training data and pretrained encoder apply."
+
+    def band(self) -> Band:
+        return Band(margin=self.margin, zoom=self.zoom)
 
 
 class Recipe(Settings):
@@ -60,9 +68,10 @@ class Recipe(Settings):
     hallucinate: HallucinateSettings | None = None
     adapt: AdaptSettings | None = None
 
-    start_from: Path | None = None  # a run or checkpoint whose network is the starting point
+    start_from: Path | None = None  # a run, checkpoint or model whose network to begin with
     warm_up: dict[str, Any] | None = None  # otherwise: how a supervised stage before this differs
     distillation: DistillationSettings | None = None
+    hints: HintSettings | None = None
     export: ExportSettings = ExportSettings()
 
     validate_every: PositiveInt = 4000
@@ -75,7 +84,9 @@ class Recipe(Settings):
     def _check(self) -> "Recipe":
         if self.data.target is None and (self.method != "supervised" or self.distillation):
             raise ValueError("this recipe needs data.target, a folder of unlabelled images.")
-        if self.unknown == "none" and (self.method == "eda_pseg" or self.data.outliers):
+        if self.unknown == "none" and (
+            self.method == "eda_pseg" or self.data.outliers or self.network.bank
+        ):
             raise ValueError(
                 "this recipe learns an unknown class; set unknown=argmax or threshold."
             )

@@ -1,12 +1,11 @@
 """A whole run: its stages in order, each in its own folder, skipping those that are done."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
 from edapseg_core.data.census import take_census
 from edapseg_core.errors import InputError
@@ -15,7 +14,7 @@ from edapseg_core.geometry.views import Band
 from edapseg_core.methods.dha.discover import discover, read_assignment
 from edapseg_core.methods.distillation import label_with_teacher, render_streets
 from edapseg_core.runtime import Segmenter
-from edapseg_core.storage import atomic
+from edapseg_core.storage import make_once
 from edapseg_core.training.assembly import make_batches, make_method
 from edapseg_core.training.checkpoints import LAST, read_checkpoint
 from edapseg_core.training.export import export
@@ -98,7 +97,7 @@ def _discover(recipe: Recipe, folder: Path) -> np.ndarray | None:
     if not settings or not recipe.data.target or recipe.method == "supervised":
         return None
     target = Dataset(recipe.data.target, recipe.class_names(), "target")
-    _make_once(folder, lambda scratch: discover(target, settings, scratch, recipe.seed))
+    make_once(folder, lambda scratch: discover(target, settings, scratch, recipe.seed))
     assignment = read_assignment(folder, target)
     if settings.domains not in (None, assignment.max() + 1):
         raise InputError(
@@ -111,18 +110,22 @@ def _discover(recipe: Recipe, folder: Path) -> np.ndarray | None:
 def _distil(recipe: Recipe, settings: DistillationSettings, out: Path) -> Distilled:
     """The datasets that the teacher and the renderer label, and a note that describes them."""
     assert recipe.data.target
-    names, teacher = recipe.class_names(), recipe.stage(settings.teacher)
+    names, teacher = recipe.class_names(), settings.teacher
     target = Dataset(recipe.data.target, names, "target")
-    train(teacher, out / "teacher")
 
     def label(folder: Path) -> None:
-        export(out / "teacher", model := out / "teacher" / "teacher.edapseg")
+        if isinstance(teacher, str):
+            model: str | Path = teacher
+        else:
+            train(recipe.stage(teacher), out / "teacher")
+            export(out / "teacher", model := out / "teacher" / "teacher.edapseg")
         label_with_teacher(Segmenter(model), target, folder, settings.min_confidence)
 
-    folders = {_make_once(out / "model_labelled", label): settings.share}
-    note = f"{target}, model-labelled by {teacher.network.encoder}"
+    folders = {make_once(out / "model_labelled", label): settings.share}
+    by = Path(teacher).stem if isinstance(teacher, str) else recipe.stage(teacher).network.encoder
+    note = f"{target}, model-labelled by {by}"
     if settings.streets:
-        streets = _make_once(
+        streets = make_once(
             out / "streets", lambda folder: render_streets(settings.streets, Band(), folder)
         )
         folders[streets] = settings.street_share
@@ -130,16 +133,6 @@ def _distil(recipe: Recipe, settings: DistillationSettings, out: Path) -> Distil
     return [
         (Dataset(DatasetSettings(path=p), names, "source"), share) for p, share in folders.items()
     ], note
-
-
-def _make_once(folder: Path, make: Callable[[Path], object]) -> Path:
-    """Of several processes, one makes the folder while the others wait."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_name(f".{folder.name}.lock")):
-        if not folder.is_dir():
-            with atomic(folder) as scratch:
-                make(scratch)
-    return folder
 
 
 def _check_before_earlier_stages(recipe: Recipe) -> None:

@@ -25,7 +25,7 @@ from edapseg_core.storage import atomic
 
 ASSIGNMENT = "domains.csv"
 _VGG = "timm/vgg16.tv_in1k"
-_THUMBNAIL = (160, 112)
+THUMBNAIL = (160, 112)
 _SHEET = (5, 8)  # rows and columns
 _CANDIDATES = range(2, 7)
 _SILHOUETTE_SAMPLE = 2000
@@ -58,7 +58,7 @@ class Style:
     @torch.no_grad()
     def __call__(self, rgb: np.ndarray) -> np.ndarray:
         """128 float32 for an H x W x 3 uint8 image of any size."""
-        image = self._normalise(torch.from_numpy(resample(rgb, _THUMBNAIL))[None])
+        image = self._normalise(torch.from_numpy(resample(rgb, THUMBNAIL))[None])
         features = self._layers(image)[0].flatten(1)
         mean = features.mean(dim=1)
         return torch.cat(
@@ -146,7 +146,7 @@ def _names(images: Dataset) -> list[str]:
 
 
 def _thumbnail(images: Dataset, index: int) -> np.ndarray:
-    return resample(images.picture(index, at_least=_THUMBNAIL), _THUMBNAIL)
+    return resample(images.picture(index, at_least=THUMBNAIL), THUMBNAIL)
 
 
 def _contact_sheet(images: Dataset, members: Sequence[int]) -> np.ndarray:

@@ -9,7 +9,7 @@ from edapseg_core.errors import BackendError
 from edapseg_core.runtime.backends.base import Backend, Engine, Shape
 from edapseg_core.runtime.backends.cuda import CudaEngine, describe_gpu
 from edapseg_core.runtime.model_file import ModelFile
-from edapseg_core.storage import cache_folder, write_atomically
+from edapseg_core.storage import cache_folder, write_cache
 
 try:
     import tensorrt as trt
@@ -82,9 +82,4 @@ def read_plan(path: Path) -> bytes | None:
 
 
 def write_plan(path: Path, plan: bytes) -> None:
-    try:
-        write_atomically(path, hashlib.sha256(plan).digest() + plan)
-    except OSError as error:
-        log.warning(
-            "The engine is not cached (%s); set XDG_CACHE_HOME to a writable folder.", error
-        )
+    write_cache(path, hashlib.sha256(plan).digest() + plan)
