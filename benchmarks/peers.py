@@ -6,7 +6,6 @@ The peers have random weights, which does not change their speed. They get every
 input, arg-max at their own coarse scale along OpenVINO's fastest axis, and no wrapped margin.
 """
 
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,12 +14,14 @@ import numpy as np
 import onnx
 import torch
 import typer
+from timing import interleaved
 from torchvision.models.segmentation import lraspp_mobilenet_v3_large
 from transformers import SegformerConfig, SegformerForSemanticSegmentation
 
 from edapseg_core import Segmenter
 from edapseg_core.geometry.views import enlarge
 from edapseg_core.media.street import Street
+from edapseg_core.networks.network import Normalise
 from edapseg_core.runtime.backends.openvino import compile_graph
 from edapseg_core.training.graphs import to_int8
 
@@ -31,9 +32,10 @@ class Peer(torch.nn.Module):
     def __init__(self, network, coarse_logits):
         super().__init__()
         self.network, self.coarse_logits = network, coarse_logits
+        self.normalise = Normalise(centred=False)
 
     def forward(self, pixels):
-        logits = self.coarse_logits(self.network, (pixels.float().permute(0, 3, 1, 2) - 115) / 58)
+        logits = self.coarse_logits(self.network, self.normalise(pixels))
         return logits.permute(0, 2, 3, 1).argmax(dim=3).byte()
 
 
@@ -45,7 +47,7 @@ def forms(name: str, peer: Peer, frame: np.ndarray, threads: int):
         opset_version=18,
         verbose=False,
     )
-    int8 = to_int8(program.model_proto, [frame[None]])
+    int8 = to_int8(program.model_proto, [frame[None]], centred=False)
     graphs = {"default precision": program.model_proto, "INT8": int8, "INT8 with FP32": int8}
     for precision, graph in graphs.items():
         with TemporaryDirectory() as folder:
@@ -76,17 +78,7 @@ def main(threads: int = 2, rounds: int = 12) -> None:
     }.items():
         contenders.update(forms(name, peer, frame, threads))
 
-    times = {name: [] for name in contenders}
-    for _ in range(rounds):
-        for name, masks in contenders.items():
-            masks()  # warms the caches
-            for _ in range(10):
-                start = time.perf_counter()
-                masks()
-                times[name].append(1000 * (time.perf_counter() - start))
-    medians = {name: np.median(values) for name, values in times.items()}
-    for name, median in medians.items():
-        print(f"| {name} | {median:.1f} ms | {median / next(iter(medians.values())):.2f}x |")
+    interleaved(contenders, rounds, calls=10)
 
 
 if __name__ == "__main__":

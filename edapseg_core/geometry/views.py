@@ -193,8 +193,11 @@ def enlarge(
     cells: np.ndarray, size: Size, smooth: bool = False, out: np.ndarray | None = None
 ) -> np.ndarray:
     """Resize a uint8 map of scores (`smooth`) or of class ids."""
-    interpolation = cv2.INTER_LINEAR if smooth else cv2.INTER_NEAREST_EXACT
-    return cv2.resize(cells, size, out, interpolation=interpolation)
+    if smooth:
+        return cv2.resize(cells, size, out)
+    # Copying whole rows is three times as fast as OpenCV's second axis.
+    wide = cv2.resize(cells, (size[0], len(cells)), interpolation=cv2.INTER_NEAREST_EXACT)
+    return wide.take((2 * np.arange(size[1]) + 1) * len(cells) // (2 * size[1]), 0, out, "clip")
 
 
 def _read_body_mask(image: Image.Image, size: Size) -> np.ndarray:

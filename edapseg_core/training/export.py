@@ -111,7 +111,9 @@ def export(run: Path, out: Path, overrides: Sequence[str] = ()) -> ModelInfo:
             floating = open_backend("openvino", model)
             float_seconds = _seconds(floating, inputs[0])
             models["int8"] = graphs.to_int8(
-                traced, [pixels[None] for pixels in inputs[1::2] or inputs]
+                traced,
+                [pixels[None] for pixels in inputs[1::2] or inputs],
+                deployed.network.encoder.centred,
             )
             quantised = open_backend("openvino", write())
             if not _worth_keeping(quantised, deployed, inputs[::2], float_seconds):

@@ -3,7 +3,6 @@
 import copy
 import logging
 import os
-import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -20,8 +19,8 @@ from edapseg_core.geometry.views import CELL, MIN_INPUT
 from edapseg_core.networks.euler_margin import EulerProjection
 from edapseg_core.networks.feature_bank import FeatureBank
 from edapseg_core.networks.heads import resize
-from edapseg_core.networks.network import Network, Normalise
-from edapseg_core.runtime.backends.base import OUTPUTS
+from edapseg_core.networks.network import PIXEL_SCALE, Network, Normalise
+from edapseg_core.runtime.backends.base import OUTPUTS, block_telemetry
 from edapseg_core.runtime.model_file import UnknownRule
 
 _OPSET = 18  # from 17, LayerNorm is one operator, which TensorRT keeps from overflowing
@@ -113,17 +112,17 @@ def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
 def import_nncf() -> Any:
     """With its telemetry off."""
     os.environ["NNCF_DEV"] = "1"
-    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+    block_telemetry()
     import nncf
 
     nncf.set_log_level(logging.ERROR)
     return nncf
 
 
-def to_int8(model: onnx.ModelProto, inputs: Sequence[np.ndarray]) -> onnx.ModelProto:
-    """Calibrated on `inputs`, each 1 x H x W x 3 uint8."""
+def to_int8(model: onnx.ModelProto, inputs: Sequence[np.ndarray], centred: bool) -> onnx.ModelProto:
+    """Calibrated on `inputs`, each 1 x H x W x 3 uint8. `centred` is as in `Normalise`."""
     nncf = import_nncf()
-    return nncf.quantize(
+    quantised = nncf.quantize(
         copy.deepcopy(model),
         nncf.Dataset([{"pixels": pixels} for pixels in inputs]),
         subset_size=len(inputs),
@@ -132,6 +131,25 @@ def to_int8(model: onnx.ModelProto, inputs: Sequence[np.ndarray]) -> onnx.ModelP
             names=_nodes_of(model, Normalise, EulerProjection, FeatureBank, Decoder), validate=False
         ),
     )
+    return quantised if centred else _fed_with_bytes(quantised)
+
+
+def _fed_with_bytes(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Pixels are quantised already, so the first convolution can take them as they are."""
+    graph = model.graph
+    graph.initializer.append(
+        numpy_helper.from_array(np.array(1 / PIXEL_SCALE, np.float32), "pixel_step")
+    )
+    next(node for node in graph.node if node.op_type == "Conv").input[0] = "pixel_planes"
+    graph.node.insert(
+        0, helper.make_node("DequantizeLinear", ["pixels", "pixel_step"], ["pixel_values"])
+    )
+    graph.node.insert(
+        1, helper.make_node("Transpose", ["pixel_values"], ["pixel_planes"], perm=(0, 3, 1, 2))
+    )
+    pruned = OnnxModel(model)
+    pruned.prune_graph()
+    return pruned.model
 
 
 def large_floats(model: onnx.ModelProto) -> list[onnx.TensorProto]:

@@ -1,6 +1,7 @@
 """What all backends share: one engine for each input size, checked before its first use."""
 
 import platform
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
@@ -57,6 +58,11 @@ class Backend(ABC):
                 "Choose another backend."
             )
         return engine
+
+
+def block_telemetry() -> None:
+    """Importing OpenVINO or NNCF reports to Intel, unless this package cannot be imported."""
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
 
 def as_cells(classes: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,16 +1,14 @@
 """OpenVINO on x86 CPUs."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from edapseg_core.runtime.backends.base import ON_X86, Backend, Engine, Shape
+from edapseg_core.runtime.backends.base import ON_X86, Backend, Engine, Shape, block_telemetry
 from edapseg_core.runtime.model_file import ModelFile
 
-# Importing OpenVINO reports to Intel, unless its telemetry package cannot be imported.
-sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+block_telemetry()
 import openvino  # noqa: E402
 
 

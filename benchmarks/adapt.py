@@ -1,0 +1,51 @@
+"""`edapseg adapt` on a place that neither model has seen, scored against real labels.
+
+    python benchmarks/adapt.py DATA SCRATCH
+
+The first half of a CamVid drive is the unlabelled recording, and the second half is scored.
+`Seq05VD` belongs to CamVid's test set, so the adapted model is for this measurement only.
+"""
+
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import typer
+
+from edapseg_core import Segmenter
+from edapseg_core.evaluation.dataset import Dataset, DatasetSettings
+from edapseg_core.evaluation.evaluate import evaluate
+
+
+def main(data: Path, scratch: Path, minutes: float = 10, split: str = "test/day") -> None:
+    names = Segmenter().class_names
+    drive, obstacles = (
+        Dataset(DatasetSettings(**settings), names, "scored")
+        for settings in (
+            {"layout": "camvid", "path": data / "camvid", "splits": [split]},
+            {"layout": "road_obstacles", "path": data / "road_obstacles"},
+        )
+    )
+    half = len(drive) // 2
+    (recording := scratch / "recording").mkdir(parents=True)
+    for sample in drive.samples[:half]:
+        shutil.copy(sample.image, recording)
+    del drive.samples[:half]
+
+    start, site = time.monotonic(), scratch / "site.edapseg"
+    arguments = ["adapt", recording, "--camera", "pinhole", "--minutes", minutes, "--out", site]
+    subprocess.run([sys.executable, "-m", "edapseg_core.cli", *map(str, arguments)], check=True)
+    print(f"It took {(time.monotonic() - start) / 60:.1f} minutes.")
+    mious = []
+    for model in ("fast", site, "accurate"):
+        segmenter = Segmenter(model)
+        mious.append(evaluate(segmenter, drive).scores.overall.miou)
+        ap = evaluate(segmenter, obstacles).scores.overall.ap
+        print(f"| {Path(model).stem} | {mious[-1]:.1f} mIoU | {ap:.1f} AP |")
+    print(f"Share of the gap closed: {(mious[1] - mious[0]) / (mious[2] - mious[0]):.0%}")
+
+
+if __name__ == "__main__":
+    typer.run(main)
