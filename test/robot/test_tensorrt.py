@@ -2,7 +2,11 @@
 
 import ctypes
 import gc
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -42,6 +46,62 @@ def test_the_cache_tells_model_shape_gpu_and_version_apart(monkeypatch):
     paths = {tensorrt.plan_path(*key) for key in keys}
     monkeypatch.setattr(tensorrt.trt, "__version__", "99")
     assert len(paths | {tensorrt.plan_path(*keys[0])}) == 5
+
+
+def plan_in_use():
+    """The plan that a backend ends up with, when nothing is loaded on a GPU."""
+    with (
+        patch.object(tensorrt, "describe_gpu", return_value="A"),
+        patch.object(tensorrt, "CudaEngine", lambda engine, _: engine),
+        patch.object(tensorrt.trt, "Runtime") as runtime,
+    ):
+        runtime.return_value.deserialize_cuda_engine = bytes
+        return tensorrt.TensorRTBackend(SimpleNamespace(digest="1"), None).compile((32, 32))
+
+
+SECOND_PROCESS = f"""
+import logging, runpy
+logging.basicConfig(level=logging.INFO)
+tests = runpy.run_path({__file__!r})
+tests["tensorrt"].build_plan = lambda *_: b"second"
+print(tests["plan_in_use"]().decode())
+"""
+
+
+@pytest.mark.parametrize("first_fails", [False, True])
+def test_a_second_process_waits_for_the_engine(monkeypatch, tmp_path, first_fails):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    second = None
+
+    def build_until_the_second_waits(*_):
+        nonlocal second
+        command, pipe = [sys.executable, "-c", SECOND_PROCESS], subprocess.PIPE
+        second = stack.enter_context(subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True))
+        stack.callback(second.kill)
+        assert any("Waiting for another process" in line for line in second.stderr)
+        if first_fails:
+            raise BackendError("out of memory")
+        return b"first"
+
+    monkeypatch.setattr(tensorrt, "build_plan", build_until_the_second_waits)
+    with ExitStack() as stack:
+        with suppress(BackendError):
+            assert plan_in_use() == b"first"
+        assert second.communicate(timeout=60)[0].strip() == ("second" if first_fails else "first")
+
+
+def test_a_cache_that_cannot_be_written_still_gives_an_engine(monkeypatch, tmp_path):
+    """Permissions do not stop root, so other things stand where the files would go."""
+    monkeypatch.setattr(tensorrt, "build_plan", lambda *_: b"built")
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    assert plan_in_use() == b"built"
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    path = tensorrt.plan_path(SimpleNamespace(digest="1"), (32, 32), "A")
+    tensorrt.write_plan(path, b"cached")
+    path.with_name(f".{path.name}.lock").mkdir()
+    assert plan_in_use() == b"cached"
 
 
 @pytest.mark.skipif(has_nvidia_gpu(), reason="needs a machine without an NVIDIA GPU")

@@ -3,7 +3,11 @@
 import hashlib
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from edapseg_core.errors import BackendError
 from edapseg_core.runtime.backends.base import Backend, Engine, Shape
@@ -20,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _LOGGER = trt.Logger(trt.Logger.ERROR)  # TensorRT takes one a process, and does not keep it alive
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_LOADING_SECONDS = 2  # a process that holds the lock for longer is building
 
 
 class TensorRTBackend(Backend):
@@ -35,23 +40,46 @@ class TensorRTBackend(Backend):
 
     def compile(self, shape: Shape) -> Engine:
         path = plan_path(self.model, shape, self._gpu)
-        plan = read_plan(path)
-        engine = self._runtime.deserialize_cuda_engine(plan) if plan else None
-        if engine is None:
-            log.info(
-                "Building a TensorRT engine for %dx%d on %s. This happens once and can take "
-                "several minutes.",
-                *shape[::-1],
-                self._gpu,
-            )
-            start = time.monotonic()
-            plan = build_plan(self.model, shape)
-            log.info("Built the engine in %.0f s.", time.monotonic() - start)
-            write_plan(path, plan)
-            engine = self._runtime.deserialize_cuda_engine(plan)
+        with one_builder(path):
+            plan = read_plan(path)
+            engine = self._runtime.deserialize_cuda_engine(plan) if plan else None
+            if engine is None:
+                plan = self._build(shape)
+                write_plan(path, plan)
+                engine = self._runtime.deserialize_cuda_engine(plan)
         if engine is None:
             raise BackendError("TensorRT cannot load the engine it built; free some GPU memory.")
         return CudaEngine(engine, self._runtime)
+
+    def _build(self, shape: Shape) -> bytes:
+        log.info(
+            "Building a TensorRT engine for %dx%d on %s. This happens once and can take "
+            "several minutes.",
+            *shape[::-1],
+            self._gpu,
+        )
+        start = time.monotonic()
+        plan = build_plan(self.model, shape)
+        log.info("Built the engine in %.0f s.", time.monotonic() - start)
+        return plan
+
+
+@contextmanager
+def one_builder(path: Path) -> Iterator[None]:
+    """Waits for any other process that is at work on this plan, or until that one dies."""
+    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    # A cache that is read-only, or has no locks, must not stop the robot.
+    with suppress(OSError, NotImplementedError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(timeout=_LOADING_SECONDS)
+        except Timeout:
+            log.info("Waiting for another process, which is building the same TensorRT engine.")
+            lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def build_plan(model: ModelFile, shape: Shape) -> bytes:
