@@ -1,7 +1,7 @@
 # Every parameter of the node, at its default. docs/node.md describes them.
 /**:
   ros__parameters:
-    model: fast
+    model: fast  # or accurate, or the path of an .edapseg file
     camera: auto
     backend: auto
     threads: 0

@@ -23,7 +23,9 @@ LIVE = (
 
 
 class Parameters(Settings):
-    model: str = Field(default="fast", description="fast, or the path of an .edapseg file.")
+    model: str = Field(
+        default="fast", description="fast, accurate or the path of an .edapseg file."
+    )
     camera: str = Field(
         default="auto", description="auto, equirect, pinhole, a preset or a camera file."
     )

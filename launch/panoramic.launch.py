@@ -11,7 +11,7 @@ from edapseg_ros.transport import config_folder, fast_transport
 
 # Passed on as parameters. Left empty, the parameter file's value or the node's default stands.
 PARAMETERS = {
-    "model": "fast, or the path of an .edapseg file",
+    "model": "fast, accurate or the path of an .edapseg file",
     "camera": "auto, equirect, pinhole, a preset or a camera file",
     "backend": "auto, tensorrt, openvino or onnxruntime",
     "camera_height": "metres above the ground",
