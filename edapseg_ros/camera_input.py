@@ -30,7 +30,7 @@ class MatchedSubscription:
         self.match()
 
     def match(self) -> None:
-        publishers = self._node.get_publishers_info_by_topic(self.topic)
+        publishers = self._node.get_publishers_info_by_topic(self._name)  # rclpy remaps it
         publishers = [p for p in publishers if p.topic_type in (IMAGE, COMPRESSED)]
         kind = self._kind
         if publishers:

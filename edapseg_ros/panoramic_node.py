@@ -47,6 +47,9 @@ class PanoramicNode(LifecycleNode):
         except (EdapsegError, OSError) as error:
             log.error("%s", error)
             return FAILURE
+        except Exception:  # rclpy would swallow it, and the node would exit without a word
+            log.exception("Configuring failed.")
+            return FAILURE
         if missing := self.outputs.navigator.missing():
             log.info("For scan and costmap/*, set %s.", "; ".join(missing))
         return SUCCESS
@@ -103,6 +106,8 @@ class PanoramicNode(LifecycleNode):
     def _on_set_parameters(self, changed: list[Parameter]) -> SetParametersResult:
         changes = {p.name: p.value for p in changed if p.name in parameters.Parameters.model_fields}
         try:
+            if None in changes.values():  # rclpy undeclares a dynamically typed parameter
+                raise InputError("The node's parameters cannot be deleted.")
             values = parameters.read(self, changes)
             if self.outputs:
                 if fixed := changes.keys() - set(parameters.LIVE):

@@ -83,6 +83,12 @@ def test_it_follows_a_camera_that_changes_reliability_size_and_type(robot, rgb):
         robot.node.destroy_publisher(camera)
 
 
+def test_it_follows_a_best_effort_camera_on_a_remapped_topic(robot, rgb):
+    robot.start("-r", "image_raw:=lens", "-r", "lens:=elsewhere").listen("semantic")
+    camera = robot.camera("lens", qos=qos_profile_sensor_data)
+    robot.answer(camera, lambda: robot.frame(rgb[::4, ::4]), "semantic")
+
+
 def test_it_names_the_topic_it_waits_for_and_idles_without_a_subscriber(robot, rgb):
     robot.start().camera("elsewhere/image")
     robot.until(lambda: f"{robot.namespace}/elsewhere/image" in robot.status.message)
@@ -124,6 +130,7 @@ def test_there_is_no_scan_until_drivable_is_set_and_it_changes_live(robot, rgb):
         scan = robot.answer(camera, lambda: robot.frame(rgb), "scan")[1]
         assert max(scan.ranges) == pytest.approx(furthest, 0.01)
     assert "Did you mean 'road'" in set_parameter(robot, "drivable", ["raod"]).reason
+    assert "cannot be deleted" in set_parameter(robot, "drivable", None).reason
     assert "unconfigured" in set_parameter(robot, "camera_height", 2.0).reason
 
     assert set_parameter(robot, "camera_latency", 0.25).successful
@@ -240,3 +247,10 @@ def test_a_bad_parameter_stops_start_up_with_one_line(robot, parameters, message
     assert robot.start(**parameters).process.wait(40) == 1
     (line,) = robot.log.splitlines()
     assert message in line
+
+
+def test_an_unforeseen_error_in_configure_is_logged(robot, tmp_path, monkeypatch):
+    (tmp_path / "onnxruntime.py").write_text("raise ValueError('a broken library')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    assert robot.start(backend="onnxruntime").process.wait(40) == 1
+    assert "ValueError: a broken library" in robot.log
