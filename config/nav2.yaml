@@ -3,12 +3,15 @@
 local_costmap:
   local_costmap:
     ros__parameters:
-      plugins: [pano_layer, inflation_layer]  # after your lidar's layer
+      # This replaces your list, so name your own layers; voxel_layer is nav2_bringup's lidar.
+      plugins: [voxel_layer, pano_layer, inflation_layer]
+      width: 12  # metres, as an integer; twice obstacle_max_range
+      height: 12
       pano_layer:
         plugin: nav2_costmap_2d::ObstacleLayer
         combination_method: 1  # never clears another layer's obstacles
-        min_obstacle_height: -1.0
-        max_obstacle_height: 2.0
+        min_obstacle_height: -10000.0  # heights are in the costmap's frame, where a hill counts
+        max_obstacle_height: 10000.0
         observation_sources: pano
         pano:
           topic: /pano/scan
@@ -16,13 +19,10 @@ local_costmap:
           marking: true
           clearing: true
           inf_is_valid: true
-          min_obstacle_height: -1.0
-          max_obstacle_height: 2.0
-          expected_update_rate: 0.5  # seconds; when scans stop, so does the robot
+          min_obstacle_height: -10000.0
+          max_obstacle_height: 10000.0
+          expected_update_rate: 0.5  # seconds; when scans stop, so does the controller
           obstacle_min_range: 0.0
           obstacle_max_range: 6.0
           raytrace_min_range: 1.0  # covers the ring that the camera does not see
           raytrace_max_range: 6.5
-      inflation_layer:
-        plugin: nav2_costmap_2d::InflationLayer
-        inflation_radius: 0.55

@@ -31,7 +31,8 @@ def test_the_nav2_example_suits_the_nodes_scan():
     camera = load_camera(ROOT / "config/camera.yaml")
     grid = GroundGrid(make_view(camera, Band(), [(1920, 960)]), camera.height)
     scan = grid.scan(np.zeros((112, 512), np.uint8), np.zeros(256, bool))  # blocked all around
-    layer = config("nav2.yaml")["local_costmap"]["local_costmap"]["ros__parameters"]["pano_layer"]
+    costmap = config("nav2.yaml")["local_costmap"]["local_costmap"]["ros__parameters"]
+    layer = costmap["pano_layer"]
     source = layer[layer["observation_sources"]]
     assert NAVIGATION_TOPICS[source["topic"].removeprefix("/pano/")].endswith(source["data_type"])
     assert source["obstacle_max_range"] < source["raytrace_max_range"] <= scan.range_max
@@ -40,7 +41,8 @@ def test_the_nav2_example_suits_the_nodes_scan():
     assert 0 < source["expected_update_rate"] <= Parameters().max_frame_age
     assert layer["combination_method"] == 1
     for limits in (layer, source):
-        assert limits["min_obstacle_height"] < 0 < limits["max_obstacle_height"]
+        assert min(-limits["min_obstacle_height"], limits["max_obstacle_height"]) > 1000
+    assert min(costmap["width"], costmap["height"]) >= 2 * source["obstacle_max_range"]
 
 
 def test_the_example_parameters_are_the_defaults_and_all_are_documented():
@@ -77,7 +79,8 @@ def test_the_transport_leaves_the_users_choices_alone(
     assert (PROFILE in added) == gets_profile
 
 
-def test_colcon_builds_a_node_that_runs(robot, street, tmp_path):
+@pytest.mark.parametrize("options", [[], ["--symlink-install"]], ids=["copied", "linked"])
+def test_colcon_builds_a_node_that_runs(robot, street, tmp_path, options):
     unwanted = shutil.ignore_patterns(".*", "*.egg-info", "__pycache__", "build", "data", "runs")
     shutil.copytree(ROOT, tmp_path / "src/edapseg", ignore=unwanted)
     environment = {
@@ -86,9 +89,13 @@ def test_colcon_builds_a_node_that_runs(robot, street, tmp_path):
         if name != "PYTHONPATH" or "ROS_DISTRO" in os.environ
     }
     subprocess.run(
-        [sys.executable, "-m", "colcon", "build"], cwd=tmp_path, env=environment, check=True
+        [sys.executable, "-m", "colcon", "build", *options],
+        cwd=tmp_path,
+        env=environment,
+        check=True,
     )
-    shutil.rmtree(tmp_path / "src")
+    if not options:
+        shutil.rmtree(tmp_path / "src")
     prefix = tmp_path / "install/edapseg_ros"
     assert (prefix / "share/edapseg_ros/launch/panoramic.launch.py").is_file()
 
@@ -99,7 +106,8 @@ def test_colcon_builds_a_node_that_runs(robot, street, tmp_path):
     found = subprocess.check_output(
         sourced(sys.executable, "-c", where), cwd=tmp_path, env=environment, text=True
     )
-    assert found.strip() == str(prefix / "share/edapseg_ros/config")
+    for name in ("fastdds_shm.xml", "panoramic.rviz"):
+        assert Path(found.strip(), name).samefile(prefix / "share/edapseg_ros/config" / name)
     command = sourced(
         prefix / "lib/edapseg_ros/panoramic_node", "--ros-args", "-r", f"__ns:={robot.namespace}"
     )
