@@ -12,13 +12,15 @@
   <license file="LICENSE">Apache-2.0</license>
   <license>CC-BY-NC-4.0</license>
 
-  <!-- The inference libraries have no rosdep keys; pip installs them (docs/setup.md). -->
+  <!-- pip installs the other libraries in setup.py (docs/setup.md). They have no rosdep key, or
+       Ubuntu's version is too old, or the key would run pip outside the virtual environment. -->
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-pil</exec_depend>
+  <exec_depend>python3-venv</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>ros2launch</exec_depend>
@@ -27,6 +29,7 @@
   <exec_depend>tf2_ros</exec_depend>
   <exec_depend>vision_msgs</exec_depend>
 
+  <test_depend>lifecycle_msgs</test_depend>
   <test_depend>python3-pytest</test_depend>
 
   <export>
