@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.reader import ReaderError
 
 from edapseg_core.errors import InputError, suggest
 
@@ -41,6 +42,8 @@ def validate(kind: type[SettingsT], values: Any, origin: object) -> SettingsT:
 def parse_yaml(text: str | bytes, origin: object) -> Any:
     try:
         return YAML(typ="safe", pure=True).load(text)
+    except ReaderError:
+        raise InputError(f"{origin} is not plain UTF-8 text; save it again as UTF-8.") from None
     except YAMLError as error:
         raise InputError(f"{origin} is not valid YAML: {' '.join(str(error).split())}") from None
 

@@ -6,6 +6,7 @@ import pytest
 
 from edapseg_core import Segmenter
 from edapseg_core.cli import main
+from edapseg_core.errors import EdapsegError
 from edapseg_core.media.street import Street
 from edapseg_ros.processes import stay_on_this_machine
 
@@ -36,6 +37,16 @@ def street():
 @pytest.fixture(scope="session")
 def segmenter():
     return Segmenter()
+
+
+@pytest.fixture(scope="session")
+def accurate():
+    try:
+        return Segmenter("accurate")
+    except EdapsegError as error:
+        if "Cannot fetch" not in str(error):
+            raise
+        pytest.skip(f"needs Hugging Face: {error}")
 
 
 @pytest.fixture

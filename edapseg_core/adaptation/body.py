@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from edapseg_core.labels import UNKNOWN, membership
+from edapseg_core.runtime.obstacles import connected
 
 _STEADY = 0.6  # how well an edge keeps its direction through the recording
 _STILL = 0.2  # a pixel's change, as a share of the scene's
@@ -41,7 +42,7 @@ def find_body(
 
     # A body grows from the lower edge of what the camera sees.
     edge = np.vstack([~observed[1:], np.ones_like(observed[:1])])
-    count, regions = cv2.connectedComponents(_closed(candidates).view(np.uint8))
+    count, regions = connected(_closed(candidates))
     body = np.zeros_like(observed)
     for region in (regions == number for number in range(1, count)):
         if (region & edge).any() and (fixed[region].mean() > 0.1) and region.sum() > 12:
@@ -74,7 +75,7 @@ def _steadiness(pictures: np.ndarray) -> np.ndarray:
 
 def _outlined(still: np.ndarray, steady: np.ndarray) -> np.ndarray:
     """The still regions that a steady edge surrounds, whatever the teacher takes them for."""
-    count, regions = cv2.connectedComponents(still.view(np.uint8))
+    count, regions = connected(still)
     rim, near_edge = still & _grown(~still, 1), _grown(steady, 2)
     lengths, outlined = (
         np.bincount(regions[part], minlength=count) for part in (rim, rim & near_edge)
@@ -84,9 +85,7 @@ def _outlined(still: np.ndarray, steady: np.ndarray) -> np.ndarray:
 
 def _filled(mask: np.ndarray) -> np.ndarray:
     """With the holes that do not reach the top or the sides."""
-    _, regions = cv2.connectedComponents(
-        np.pad(~mask, ((1, 0), (1, 1)), constant_values=True).view(np.uint8), connectivity=4
-    )
+    _, regions = connected(np.pad(~mask, ((1, 0), (1, 1)), constant_values=True))
     outside = regions == regions[0, 0]
     sizes = np.bincount(regions.ravel())
     return mask | (~outside & (sizes[regions] < mask.sum() / 4))[1:, 1:-1]

@@ -78,7 +78,8 @@ def label_site(
     survey, answers = Survey.read(frames), work / "teacher"
 
     def label(folder: Path) -> None:
-        picks, done = _pick(survey, frames), []
+        picks = _pick(survey, frames)
+        done: list[Pick] = []
         segmenter = Segmenter(teacher, backend=backend)
         for pick in progress(picks, "Labelling"):
             candidate = survey.candidates[pick.frame]

@@ -48,7 +48,7 @@ def pick_frames(styles: np.ndarray, looks: np.ndarray) -> list[Pick]:
 
 def _uses(count: int) -> np.ndarray:
     """N str. A training frame next to one for the report is not used, if frames are plentiful."""
-    pattern = np.repeat(*map(list, zip(*_STRETCHES, strict=True)))
+    pattern = np.array([use for use, length in _STRETCHES for _ in range(length)])
     rounds = min(4, max(1, count // _FRAMES_A_ROUND))
     uses = pattern[
         ((np.arange(count) + 0.5) * rounds * len(pattern) / count).astype(int) % len(pattern)

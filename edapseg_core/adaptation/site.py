@@ -138,6 +138,7 @@ def _train(recipe: Recipe, labelled: Labelled, job: Job, out: Outputs, budget: B
             return
         log.info("Resuming at step %d.", checkpoint.step)
     most = min(recipe.steps, _EPOCHS * labelled.count("train") // recipe.data.batch)
-    note = f"those are model-labelled by {Path(job.teacher).stem}; before them, {ModelFile(job.model).info.training_data}"
+    teacher, earlier = Path(job.teacher).stem, ModelFile(job.model).info.training_data
+    note = f"those are model-labelled by {teacher}; before them, {earlier}"
     pace = Pace(budget, budget.seconds - _EXPORT_SECONDS, most)
     fit(recipe, run, make_batches(recipe), note, [pace])

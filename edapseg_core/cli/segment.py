@@ -28,13 +28,16 @@ def segment(
     """Write semantic masks, unknown-obstacle masks and overlays."""
     from edapseg_core.geometry.camera import load_camera
     from edapseg_core.labels import legend, split_names
+    from edapseg_core.media.pipeline import inference_threads
     from edapseg_core.media.sources import plan
     from edapseg_core.runtime import Segmenter
+    from edapseg_core.runtime.model_file import ModelFile
     from edapseg_core.runtime.navigation import Navigator
     from edapseg_core.storage import write_atomically
 
     jobs = plan(inputs, out)
-    segmenter = Segmenter(model, load_camera(camera, camera_height), backend)
+    threads = inference_threads(ModelFile(model).info.macs)
+    segmenter = Segmenter(model, load_camera(camera, camera_height), backend, threads=threads)
     navigator = Navigator(segmenter, split_names(drivable))
     info = segmenter.model.info
     write_atomically(out / "labels.json", legend(info.classes, info.ground).encode())

@@ -12,7 +12,7 @@ from edapseg_core.geometry.views import Size
 from edapseg_core.runtime.segmenter import MAX_PIXELS, check_frame_size
 from edapseg_core.storage import write_atomically
 
-IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+IMAGE_SUFFIXES = {".bmp", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 
 Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, MAX_PIXELS)
 
@@ -35,6 +35,10 @@ def decode_image(
     image = _decode(content, origin, at_least)
     if image.getexif():
         image = ImageOps.exif_transpose(image)
+    if image.mode == "F":
+        raise InputError(
+            f"{origin} holds floating-point values of unknown range; save 8 or 16 bits."
+        )
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

@@ -74,13 +74,15 @@ def _expand(given: Path, out: Path) -> Iterator[tuple[Path, Path]]:
     if not files:
         raise InputError(f"{given} holds no images, videos or bags.")
     for path in files:
-        source = path.parent if path.suffix in BAG_SUFFIXES and _is_bag(path.parent) else path
+        source = (
+            path.parent if path.suffix.lower() in BAG_SUFFIXES and _is_bag(path.parent) else path
+        )
         yield source, source.relative_to(given)
 
 
 def _is_bag(folder: Path) -> bool:
     return (folder / "metadata.yaml").is_file() and any(
-        path.suffix in BAG_SUFFIXES for path in folder.iterdir()
+        path.suffix.lower() in BAG_SUFFIXES for path in folder.iterdir()
     )
 
 

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from edapseg_core.evaluation.dataset import Dataset
@@ -12,6 +11,7 @@ from edapseg_core.media import street
 from edapseg_core.media.images import write_image
 from edapseg_core.media.pipeline import progress
 from edapseg_core.runtime import Result, Segmenter
+from edapseg_core.runtime.obstacles import connected
 
 MIN_CONFIDENCE = 0.6
 _SURE_OBJECT = 16  # cells; a smaller unknown region may be a stain
@@ -24,7 +24,7 @@ def trusted_labels(result: Result, min_confidence: float = MIN_CONFIDENCE) -> np
     trusted = confidence >= 255 * min_confidence
     if UNKNOWN in result.info.classes:
         unknown = classes == result.info.classes.index(UNKNOWN)
-        _, regions = cv2.connectedComponents(unknown.view(np.uint8))
+        _, regions = connected(unknown)
         large = np.bincount(regions.ravel())[regions] >= _SURE_OBJECT
         trusted = np.where(unknown, large, trusted & (score <= _SUSPICION))
     return result.view.expand(np.where(trusted, classes, np.uint8(UNOBSERVED)), UNOBSERVED)

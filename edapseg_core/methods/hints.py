@@ -1,5 +1,6 @@
 """A student's encoder also learns to predict a foundation model's features of each crop."""
 
+import math
 from typing import Any
 
 import torch
@@ -20,7 +21,9 @@ _HIDDEN = 384
 class HintSettings(Settings):
     encoder: str = "dinov2_small"
     pretrained: Pretrained = True
-    scale: float = Field(default=0.5, gt=0, le=1)  # of the crops that it sees, to save time
+    # To save time, it sees only a share of the crops, and those scaled down.
+    share: float = Field(default=0.5, gt=0, le=1)
+    scale: float = Field(default=0.5, gt=0, le=1)
     weight: PositiveFloat = 2
 
 
@@ -39,12 +42,13 @@ class Hinted(Supervised):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         logits, encoded = self.network.with_encoding(batch["source"])
+        seen = math.ceil(self.settings.share * len(logits))
         with torch.no_grad():
-            image = self.normalise(batch["source"])
+            image = self.normalise(batch["source"][:seen])
             small = F.interpolate(image, scale_factor=self.settings.scale, mode="bilinear")
             wanted = self._guide[0].to(self.device)(small)[-1].float()
             wanted -= wanted.mean(dim=(0, 2, 3), keepdim=True)
-        levels = [F.adaptive_avg_pool2d(level, wanted.shape[2:]) for level in encoded[-2:]]
+        levels = [F.adaptive_avg_pool2d(level[:seen], wanted.shape[2:]) for level in encoded[-2:]]
         likeness = F.cosine_similarity(self.predictor(torch.cat(levels, dim=1)).float(), wanted)
         return {
             **self.source_losses(logits, self.thin(batch["labels"])),

@@ -62,8 +62,8 @@ class MobileLite(Mobile):
 
     def __init__(self, pretrained: Pretrained) -> None:
         super().__init__(pretrained)
-        first, norm = self.stem
-        second = self.get_submodule("stages.0.0.conv")
+        layers: Any = (*self.stem, self.get_submodule("stages.0.0.conv"))
+        first, norm, second = layers
         with torch.no_grad():
             strength = norm.weight.abs() * second.weight.square().sum((0, 2, 3)).sqrt()
             kept = strength.topk(len(strength) // 2).indices

@@ -57,6 +57,8 @@ class ModelFile:
                     f"{FORMAT_VERSION}; upgrade edapseg."
                 )
             self.info = validate(ModelInfo, values, self.path)
+            if broken := archive.testzip():
+                raise zipfile.BadZipFile(f"{broken} fails its checksum")
             self.probe = Probe.from_bytes(archive.read(PROBE))
             contents = [(entry.filename, entry.CRC, entry.file_size) for entry in archive.filelist]
         self.members = [name for name, *_ in contents]
@@ -88,7 +90,9 @@ class ModelFile:
         try:
             with zipfile.ZipFile(self.path) as archive:
                 yield archive
-        except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, json.JSONDecodeError) as error:
+        except InputError:
+            raise
+        except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError, EOFError) as error:
             raise InputError(
                 f"{self.path} is damaged or is no edapseg model ({error}); copy it again, "
                 "or make one with `edapseg export`."

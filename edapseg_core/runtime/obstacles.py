@@ -26,13 +26,18 @@ def unknown_obstacles(
     support = np.pad(support[strip], ((0, 0), (_REACH, _REACH)), "wrap" if wraps else "edge")
     near = cv2.dilate(support, np.ones((2 * _REACH + 1,) * 2, np.uint8))[:, _REACH:-_REACH]
 
-    count, regions = cv2.connectedComponents(unknown[strip].view(np.uint8))
+    count, regions = connected(unknown[strip])
     standing = np.zeros(count, bool)
     standing[regions[unknown[strip] & near.view(bool)]] = True
     if wraps:
         _spread_across_seam(standing, regions[:, 0], regions[:, -1])
     obstacles[strip] = (standing * np.uint8(255)).take(regions)
     return obstacles
+
+
+def connected(mask: np.ndarray) -> tuple[int, np.ndarray]:
+    """How many regions an h x w bool `mask` has, with the rest as region 0; and h x w int32."""
+    return cv2.connectedComponents(mask.view(np.uint8))
 
 
 def _spread_across_seam(standing: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:

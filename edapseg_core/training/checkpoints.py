@@ -82,7 +82,10 @@ class AtomicCheckpointIO(TorchCheckpointIO):
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
     ) -> None:
         with atomic(Path(path)) as scratch, scratch.open("wb") as file:
-            torch.save(checkpoint, file)
+            try:
+                torch.save(checkpoint, file)
+            except RuntimeError as error:  # it hides a full disk behind its own failure to close
+                raise error.__context__ or error from None
 
 
 class KeepLast(Callback):

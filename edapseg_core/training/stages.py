@@ -35,11 +35,11 @@ _FREE = (
 
 def train(recipe: Recipe, out: Path) -> None:
     """Train `recipe` into `out/last.ckpt`, resuming at the stage and step where it stopped."""
-    _train(recipe, out, assignment=None, distilled=([], ""))
+    _train(recipe, out, assignment=None)
 
 
-def _train(recipe: Recipe, out: Path, assignment: np.ndarray | None, distilled: Distilled) -> None:
-    """An earlier stage gets its run's latent domains and extra datasets."""
+def _train(recipe: Recipe, out: Path, assignment: np.ndarray | None) -> None:
+    """An earlier stage gets its run's latent domains."""
     final, earlier = _plan(recipe, out)
     if (out / LAST).is_file():
         checkpoint = read_checkpoint(out)
@@ -52,11 +52,11 @@ def _train(recipe: Recipe, out: Path, assignment: np.ndarray | None, distilled: 
         _check_before_earlier_stages(recipe)
     if assignment is None:
         assignment = _discover(recipe, out / "discover")
-    if recipe.distillation:
-        distilled = _distil(recipe, recipe.distillation, out)
     for folder, stage in earlier.items():
-        _train(stage, folder, assignment, distilled)
-    extra_sources, note = distilled
+        _train(stage, folder, assignment)
+    extra_sources, note = (
+        _distil(recipe, recipe.distillation, out) if recipe.distillation else ([], "")
+    )
     fit(final, out, make_batches(final, extra_sources, assignment), note)
 
 

@@ -19,6 +19,7 @@ from edapseg_core.training.graphs import Deployed
 
 ENCODERS = {
     "mobile": {},
+    "mobile_lite": {},
     "mit_b0": {},
     "dinov2_small": {},
     "resnet18": {},

@@ -127,33 +127,26 @@ def test_own_labels_become_a_model_that_has_learnt(edapseg, in_trees, tiny, stre
     assert segmenter(street.rgb).semantic.shape == (960, 1920)
 
 
-def test_the_fast_recipes_stages(edapseg, in_trees, tiny):
-    teacher = (
-        "distillation.teacher={steps: 2, network: {encoder: mobile}, data: {crop: {size: 64}}}"
-    )
-    data = [
-        "data.target=data/WildPASS2K",
-        "data.scored.splits=[val]",
-        "distillation.min_confidence=0",
+def test_the_shipped_recipes_from_teacher_to_student(edapseg, in_trees, tiny):
+    settings = [*tiny, "data.target=data/WildPASS2K", "data.scored.splits=[val]", "export.zoom=1"]
+    teacher = ["network.bank=64", "network.detail=8", "export.whole=true"]
+    assert edapseg("train", "accurate", *settings, *teacher, "--out", "large")[0] == 0
+    entries = state("large")["network.bank.entries"]
+    assert entries.norm(dim=1).tolist() == pytest.approx([1] * 64, abs=1e-4)
+    assert "frozen DINOv2" in edapseg("export", "large", "export.whole=false")[2]
+    assert edapseg("export", "large")[0] == 0
+
+    student = [
+        "network.encoder=mobile_lite",
+        "distillation={teacher: large.edapseg, min_confidence: 0, streets: 1}",
+        "hints={encoder: mobile, pretrained: false}",
+        "warm_up.steps=2",
     ]
-    assert (
-        edapseg(
-            "train",
-            "fast",
-            *tiny,
-            *data,
-            teacher,
-            "distillation.streets=1",
-            "warm_up.steps=2",
-            "--out",
-            "run",
-        )[0]
-        == 0
-    )
+    assert edapseg("train", "fast", *settings, *student, "--out", "run")[0] == 0
     assert len(list(Path("run/model_labelled/masks").iterdir())) == 4
-    assert (
-        "model-labelled by mobile; 1 rendered streets" in read_checkpoint(Path("run")).training_data
-    )
+    assert "loss/hints" in EventAccumulator("run/tensorboard").Reload().Tags()["scalars"]
+    trained_on = read_checkpoint(Path("run")).training_data
+    assert "model-labelled by large; 1 rendered streets" in trained_on
 
 
 def test_equation_6(in_trees, tiny, monkeypatch):

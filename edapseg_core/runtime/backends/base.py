@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from edapseg_core.errors import BackendError
-from edapseg_core.runtime.model_file import ModelFile
+from edapseg_core.runtime.model_file import BACKBONE, ModelFile
 from edapseg_core.runtime.probe import tile
 
 Shape = tuple[int, int]  # height, width
@@ -27,6 +27,8 @@ class Backend(ABC):
 
     def __init__(self, model: ModelFile, threads: int | None) -> None:
         self.model, self.threads = model, threads
+        if model.info.backbone:  # so that a download happens, or fails, now and not at a frame
+            model.read(BACKBONE)
         self.building = False
         self._engines: dict[Shape, Engine] = {}
 

@@ -1,38 +1,19 @@
-# The shipped model. A frozen DINOv2 learns CamVid and labels the unlabelled images; a small
-# network then learns from both, from rendered streets, and from pasted objects as unknown.
-# Most of that is the warm-up; the last steps add road paint, so that it is not called unknown.
-steps: 1500
+# The shipped small model. It learns CamVid first, and then also the unlabelled images with the
+# labels of `accurate`, and rendered streets. DINOv2's features guide its encoder throughout.
+base: accurate
+steps: 16000
 seed: 1
-unknown: threshold
+network: {encoder: mobile_lite, frozen_encoder: false, width: 64, detail: null, bank: null}
 data:
-  classes: camvid
-  source: {layout: camvid, path: data/camvid, splits: [fit]}
-  target: {layout: folder, path: data/unlabelled}
-  scored: {layout: camvid, path: data/camvid, splits: [held_out, val]}
+  source: {size: [768, 576]}
   batch: 8
-  crop: {size: 288, zoom: [0.7, 1.5], rare_classes: {temperature: 0.3, image_pixels: 800, crop_pixels: 200}}
-  distort: true
-  outliers: 0.5
-  markings: 0.5
-optimiser: {learning_rate: 4.0e-4, head_factor: 3, weight_decay: 0.02, warm_up_steps: 150}
-loss: {stride: 2, class_balance: 0.3}
-warm_up:
-  steps: 7000
-  seed: 0
-  data: {markings: 0}
-  optimiser: {learning_rate: 1.2e-3}
-distillation:
-  streets: 36
-  teacher:
-    steps: 500
-    seed: 0
-    unknown: none
-    network: {encoder: dinov2_small, frozen_encoder: true, width: 128}
-    data: {batch: 6, outliers: 0, markings: 0, crop: {size: 384, zoom: [1.0, 1.8]}}
-    optimiser: {learning_rate: 1.2e-3, warm_up_steps: 20}
-    loss: {stride: 4, class_balance: 0.2}
-    export: {int8: false}
-export:
-  int8: true
-  licence: Not for commercial use, as it learnt from CamVid (CC BY-NC 4.0).
-validate_every: 1000
+  crop: {size: 288, zoom: [0.6, 1.35]}
+  outliers: 0.45
+  bodywork: 0.03
+loss: {caution: 0.5, specks: 0.006}
+optimiser: {learning_rate: 1.2e-3, head_factor: 2, weight_decay: 0.05, warm_up_steps: 100}
+hints: {}
+warm_up: {steps: 6500, seed: 0, data: {scored: null}, unknown: argmax, optimiser: {decay_power: 0.5}}
+distillation: {teacher: accurate, share: 0.4, streets: 36, street_share: 0.05}
+export: {whole: true, int8: true, zoom: 1.6, false_alarms: 0.08}
+checkpoint_every: 500
