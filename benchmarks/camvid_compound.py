@@ -124,10 +124,8 @@ def translations(data: Path, out: Path, held_out: bool = False) -> None:
     sources = Dataset(
         recipe.data.source.model_copy(update={"splits": splits}), judge.class_names, "scored"
     )
-    hits, tallies = (
-        {name: [] for name in methods},
-        {name: Tally(judge.class_names) for name in methods},
-    )
+    hits = {name: [] for name in methods}
+    tallies = {name: Tally(judge.class_names) for name in methods}
     random, rows = np.random.default_rng(0), []
     for index in range(0, len(sources), 1 if held_out else 3):
         source, label = sources.load(index)

@@ -135,7 +135,7 @@ def against_the_floor(
         shutil.rmtree(out)
         each = (seconds[1] - seconds[0]) / (many - few)
         print(
-            f"| {name} | {1000 * each:.1f} ms a frame | floor {1000 * floor:.1f} ms | {each / floor - 1:+.0%} |"
+            f"| {name} | {1e3 * each:.1f} ms | floor {1e3 * floor:.1f} ms | {each / floor - 1:+.0%}"
         )
 
 

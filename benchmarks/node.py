@@ -34,10 +34,8 @@ def camera(frames, encoding, rate, sent, stop):
     rclpy.init()
     node, build = rclpy.create_node("camera", namespace="pano"), Messages(make_message)
     publisher = node.create_publisher(message_class(IMAGE), "image_raw", 1)
-    messages, start = (
-        [build.image(build.header(0, "camera"), frame) for frame in frames],
-        time.monotonic(),
-    )
+    messages = [build.image(build.header(0, "camera"), frame) for frame in frames]
+    start = time.monotonic()
     for number, message in enumerate(itertools.cycle(messages)):
         if stop.wait(start + number / rate - time.monotonic()):
             break
@@ -63,11 +61,9 @@ def segmenter_alone(kind, frames, rate) -> float:
 def measure(kind, width, encoding, rate, seconds) -> str:
     frames, spawn = street_drive(width, positions=3), multiprocessing.get_context("spawn")
     alone = segmenter_alone(kind, frames, rate)
-    listener, arrived, work = (
-        rclpy.create_node("listener", namespace="pano"),
-        {t: {} for t in TOPICS},
-        [],
-    )
+    listener = rclpy.create_node("listener", namespace="pano")
+    arrived = {t: {} for t in TOPICS}
+    work = []
     for topic, times in arrived.items():
         message_type = message_class((IMAGE_TOPICS | NAVIGATION_TOPICS)[topic])
         listener.create_subscription(

@@ -1,7 +1,8 @@
 """Errors that a user can fix. Each message is one line and states the fix."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class EdapsegError(Exception):
@@ -22,3 +23,13 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(word, names, n=1):
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(names)}."
+
+
+@contextmanager
+def explained(failure: str, remedy: str) -> Iterator[None]:
+    """Around a model library or Hugging Face's client, which raise many kinds of error."""
+    try:
+        yield
+    except Exception as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{failure} ({reason}). {remedy}") from error

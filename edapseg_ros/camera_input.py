@@ -66,12 +66,10 @@ class CameraInput:
         diagnostics: Diagnostics,
         deliver: Callable[[FrameSet], None],
     ) -> None:
-        self._node, self._assembler, self._diagnostics, self._deliver = (
-            node,
-            assembler,
-            diagnostics,
-            deliver,
-        )
+        self._node = node
+        self._assembler = assembler
+        self._diagnostics = diagnostics
+        self._deliver = deliver
         self._images = [
             MatchedSubscription(node, topic, partial(self._on_image, index))
             for index, topic in enumerate(assembler.topics)

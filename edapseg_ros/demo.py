@@ -45,10 +45,8 @@ def demo(
                 arrivals.append(time.monotonic())
                 latest[topic] = message
 
-            subscription, start = (
-                watcher.create_subscription(Image, topic, note, 5),
-                time.monotonic(),
-            )
+            subscription = watcher.create_subscription(Image, topic, note, 5)
+            start = time.monotonic()
             while len(arrivals) < 2 or arrivals[-1] - arrivals[0] < seconds:
                 if (
                     node.poll() is not None

@@ -37,10 +37,8 @@ class Diagnostics:
 
     def __init__(self, node: Node) -> None:
         self.clock = Clock(clock_type=ClockType.STEADY_TIME)  # simulated time may stop or jump
-        self._node, self._publisher = (
-            node,
-            node.create_publisher(DiagnosticArray, "/diagnostics", 1),
-        )
+        self._node = node
+        self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 1)
         self._lock, self._period = threading.Lock(), _Period()
         self._totals = {"received": 0, "dropped": 0, "rejected": 0}
         self._last_error, self._last_frame = "", time.monotonic()

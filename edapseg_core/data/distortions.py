@@ -22,10 +22,8 @@ def distort(rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:
     if random.random() < 0.1:
         rgb = _shaken(rgb, random)
     if random.random() < 0.4:
-        blurred, amount = (
-            cv2.GaussianBlur(rgb, (0, 0), random.uniform(0.5, 1.3)),
-            random.uniform(-1.5, 1),
-        )
+        blurred = cv2.GaussianBlur(rgb, (0, 0), random.uniform(0.5, 1.3))
+        amount = random.uniform(-1.5, 1)
         rgb = cv2.addWeighted(rgb, 1 - amount, blurred, amount, 0)
     if random.random() < (0.7 if dark else 0.15):
         noise = random.standard_normal(rgb.shape, np.float32) * random.uniform(1, 4 if dark else 9)

@@ -67,12 +67,10 @@ def video_codec(message: Any) -> str | None:
 
 
 def _raw_to_rgb(message: Any) -> np.ndarray:
-    encoding, width, height, step = (
-        message.encoding.lower(),
-        message.width,
-        message.height,
-        message.step,
-    )
+    encoding = message.encoding.lower()
+    width = message.width
+    height = message.height
+    step = message.step
     if encoding not in ENCODINGS:
         raise InputError(
             f"Unknown encoding '{message.encoding}'; publish rgb8, bgr8, mono8, Bayer or YUV."

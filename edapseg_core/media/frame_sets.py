@@ -64,11 +64,9 @@ class FrameAssembler:
         model, distortion = _MODELS[info.distortion_model], list(info.d)
         fx, cx, fy, cy = (float(info.k[i]) for i in (0, 2, 4, 5))
         if "image_rect" in self.topics[index]:
-            model, distortion, (fx, cx, fy, cy) = (
-                "pinhole",
-                [],
-                (float(info.p[i]) for i in (0, 2, 5, 6)),
-            )
+            model = "pinhole"
+            distortion = []
+            fx, cx, fy, cy = (float(info.p[i]) for i in (0, 2, 5, 6))
         roi = info.roi
         known = self._from_file[index]
         values = known.model_dump() | {

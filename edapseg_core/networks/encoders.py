@@ -1,7 +1,6 @@
 """Encoders, from a normalised B x 3 x H x W image to B x C x h x w features, fine to coarse."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from edapseg_core.errors import InputError, suggest
+from edapseg_core.errors import InputError, explained, suggest
 
 Pretrained = bool | Path  # from Hugging Face, not at all, or from a folder
 
@@ -81,10 +80,8 @@ class Timm(Encoder):
         self.model = _from_timm(name, pretrained, features_only=True, **options)
         info = self.model.feature_info
         self._first = sum(stride < 4 for stride in info.reduction())
-        self.channels, self.strides = (
-            info.channels()[self._first :],
-            info.reduction()[self._first :],
-        )
+        self.channels = info.channels()[self._first :]
+        self.strides = info.reduction()[self._first :]
 
     def forward(self, image: Tensor) -> list[Tensor]:
         features = self.model(image)[self._first :]
@@ -194,18 +191,13 @@ def _from_transformers(kind: Any, config: Any, repository: str, pretrained: Pret
     return model.train()
 
 
-@contextmanager
 def needing_weights(
     repository: str, pretrained: Pretrained, setting: str = "network.pretrained"
-) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # the hub clients raise many kinds
-        origin = pretrained if isinstance(pretrained, Path) else "Hugging Face"
-        reason = str(error).partition("\n")[0]
-        if not pretrained:
-            raise InputError(f"Cannot build {repository}: {reason}") from error
-        raise InputError(
-            f"Cannot load the pretrained weights of {repository} from {origin} ({reason}). "
-            f"Download its files, and give their folder as {setting}."
-        ) from error
+) -> AbstractContextManager[None]:
+    if not pretrained:
+        return explained(f"Cannot build {repository}", "Check network.encoder_options.")
+    origin = pretrained if isinstance(pretrained, Path) else "Hugging Face"
+    return explained(
+        f"Cannot load the pretrained weights of {repository} from {origin}",
+        f"Download its files, and give their folder as {setting}.",
+    )

@@ -40,10 +40,8 @@ class AdaInBlock(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.convolution, self.statistics = (
-            _convolution(width, width),
-            nn.Linear(_STYLE, 2 * width),
-        )
+        self.convolution = _convolution(width, width)
+        self.statistics = nn.Linear(_STYLE, 2 * width)
 
     def forward(self, features: Tensor, style: Tensor) -> Tensor:
         spread, mean = self.statistics(style)[..., None, None].chunk(2, dim=1)

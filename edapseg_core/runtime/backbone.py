@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from edapseg_core.errors import EdapsegError
+from edapseg_core.errors import EdapsegError, explained
 from edapseg_core.settings import Settings
 from edapseg_core.storage import cache_folder, write_cache
 
@@ -48,14 +48,11 @@ def download(repository: str) -> dict[str, np.ndarray]:
     from huggingface_hub import hf_hub_download
     from safetensors.numpy import load_file
 
-    try:
-        return load_file(hf_hub_download(repository, "model.safetensors", library_name="edapseg"))
-    except Exception as error:  # the hub client raises many kinds
-        reason = str(error).partition("\n")[0]
-        raise EdapsegError(
-            f"Cannot fetch {repository} from Hugging Face ({reason}). On a machine that is online, "
-            "run `edapseg export accurate --out accurate.edapseg`, and copy that file here."
-        ) from error
+    with explained(
+        f"Cannot fetch {repository} from Hugging Face",
+        "On a machine that is online, run `edapseg export accurate`, and copy its file here.",
+    ):
+        return load_file(hf_hub_download(repository, "model.safetensors"))
 
 
 def join(stored: Mapping[str, np.ndarray], tensors: Iterable[tuple[str, bool]]) -> bytes:

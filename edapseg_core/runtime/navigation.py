@@ -21,9 +21,7 @@ class Costmap:
 
     classes: np.ndarray  # R x N uint8
     confidence: np.ndarray  # R x N uint8
-    points: (
-        np.ndarray
-    )  # R x N x 3 float32, metres; NaN unless on the ground or at an obstacle's foot
+    points: np.ndarray  # R x N x 3 float32 metres; NaN but on the ground or an obstacle's foot
 
 
 class Navigator:

@@ -142,10 +142,8 @@ def make_probe(deployed: Deployed, pixels: np.ndarray) -> Probe:
     """For `pixels` (H x W x 3 uint8), keep the answers that are clear in any surroundings."""
     answers, scores, first_tile = [], [], np.s_[: len(pixels) // 4, : pixels.shape[1] // 4]
     for shape in _PROBE_SURROUNDINGS:
-        logits, cells = (
-            deployed.network(torch.from_numpy(tile(pixels, shape))[None]),
-            (shape[0] // 4, shape[1] // 4),
-        )
+        logits = deployed.network(torch.from_numpy(tile(pixels, shape))[None])
+        cells = (shape[0] // 4, shape[1] // 4)
         classes, score = as_cells(*(output.numpy() for output in deployed.decoder(logits, cells)))
         ranked = deployed.decoder.contenders(logits, cells)[0].sort().values.permute(2, 0, 1)
         clear = (ranked[-1] - ranked[-2 % len(ranked)] > 1).numpy()
@@ -183,10 +181,8 @@ def _worth_keeping(
     int8: Backend, deployed: Deployed, inputs: Sequence[np.ndarray], float_seconds: float
 ) -> bool:
     try:
-        agreed, speed_up = (
-            agreement(int8, deployed, inputs),
-            float_seconds / _seconds(int8, inputs[0]),
-        )
+        agreed = agreement(int8, deployed, inputs)
+        speed_up = float_seconds / _seconds(int8, inputs[0])
     except BackendError as error:
         log.warning("Leaving out INT8: %s", error)
         return False

@@ -28,7 +28,7 @@ _ROLES = ("source", "target", "scored")
 
 
 class DistillationSettings(Settings):
-    teacher: str | dict[str, Any]  # a model, or how the teacher's recipe differs from this one
+    teacher: str = "accurate"  # a model, by name or path
     min_confidence: float = Field(default=MIN_CONFIDENCE, ge=0, le=1)
     share: float = Field(default=0.45, gt=0, lt=1)  # of the crops, from the teacher-labelled target
     streets: NonNegativeInt = 0  # rendered ones

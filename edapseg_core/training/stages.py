@@ -17,7 +17,6 @@ from edapseg_core.runtime import Segmenter
 from edapseg_core.storage import make_once
 from edapseg_core.training.assembly import make_batches, make_method
 from edapseg_core.training.checkpoints import LAST, read_checkpoint
-from edapseg_core.training.export import export
 from edapseg_core.training.fit import fit
 from edapseg_core.training.recipe import DistillationSettings, Recipe
 
@@ -114,16 +113,10 @@ def _distil(recipe: Recipe, settings: DistillationSettings, out: Path) -> Distil
     target = Dataset(recipe.data.target, names, "target")
 
     def label(folder: Path) -> None:
-        if isinstance(teacher, str):
-            model: str | Path = teacher
-        else:
-            train(recipe.stage(teacher), out / "teacher")
-            export(out / "teacher", model := out / "teacher" / "teacher.edapseg")
-        label_with_teacher(Segmenter(model), target, folder, settings.min_confidence)
+        label_with_teacher(Segmenter(teacher), target, folder, settings.min_confidence)
 
     folders = {make_once(out / "model_labelled", label): settings.share}
-    by = Path(teacher).stem if isinstance(teacher, str) else recipe.stage(teacher).network.encoder
-    note = f"{target}, model-labelled by {by}"
+    note = f"{target}, model-labelled by {Path(teacher).stem}"
     if settings.streets:
         streets = make_once(
             out / "streets", lambda folder: render_streets(settings.streets, Band(), folder)

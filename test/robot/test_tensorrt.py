@@ -23,10 +23,8 @@ needs_gpu = pytest.mark.skipif(not has_nvidia_gpu(), reason="needs an NVIDIA GPU
 
 def test_an_engine_builds_and_is_cached_whole():
     model = ModelFile("fast")
-    plan, path = (
-        tensorrt.build_plan(model, (448, 2176)),
-        tensorrt.plan_path(model, (448, 2176), "A"),
-    )
+    plan = tensorrt.build_plan(model, (448, 2176))
+    path = tensorrt.plan_path(model, (448, 2176), "A")
     assert len(plan) > model.info.parameters
     assert tensorrt.read_plan(path) is None
     tensorrt.write_plan(path, plan)

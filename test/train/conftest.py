@@ -134,6 +134,7 @@ def tiny():
         "data.source.size=[512,100]",
         "data.scored.size=[512,100]",
         "sam=none",
+        "hints=null",
         "accelerator=cpu",
         "precision=32-true",
     ]

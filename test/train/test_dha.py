@@ -39,10 +39,8 @@ SMALL = [
 def vgg(tmp_path_factory):
     """Random weights for VGG's first two layers, which tell these styles apart well enough."""
     torch.manual_seed(0)
-    folder, layers = (
-        tmp_path_factory.mktemp("vgg"),
-        {0: torch.nn.Conv2d(3, 64, 3), 2: torch.nn.Conv2d(64, 64, 3)},
-    )
+    folder = tmp_path_factory.mktemp("vgg")
+    layers = {0: torch.nn.Conv2d(3, 64, 3), 2: torch.nn.Conv2d(64, 64, 3)}
     weights = {
         f"features.{i}.{k}": v for i, layer in layers.items() for k, v in layer.state_dict().items()
     }
@@ -102,11 +100,9 @@ def test_equation_1(domains):
 
 @pytest.mark.parametrize("least_squares", [False, True])
 def test_equation_2_and_that_each_side_trains_only_itself(least_squares):
-    judge, source, target = (
-        patch_discriminator(3, 4, 3),
-        torch.rand(2, 3, 16, 16),
-        torch.rand(2, 3, 16, 16, requires_grad=True),
-    )
+    judge = patch_discriminator(3, 4, 3)
+    source = torch.rand(2, 3, 16, 16)
+    target = torch.rand(2, 3, 16, 16, requires_grad=True)
     cost = mean_square if least_squares else lambda *given: -mean_log(*given)
     fooling, judging = adapt.output_losses(judge, source, target, least_squares)
     expected = cost(judge, target, True), cost(judge, source, True) + cost(judge, target, False)

@@ -139,10 +139,8 @@ def test_equation_1(monkeypatch):
 
 def test_memory_and_completion(monkeypatch):
     memory = torch.randn(3, 4)
-    own, other = (
-        Nodes(torch.randn(2, 4), torch.tensor([0, 0])),
-        Nodes(torch.randn(4, 4), torch.tensor([0, 2, 2, 2])),
-    )
+    own = Nodes(torch.randn(2, 4), torch.tensor([0, 0]))
+    other = Nodes(torch.randn(4, 4), torch.tensor([0, 2, 2, 2]))
     monkeypatch.setattr(torch, "randn_like", torch.ones_like)
     completed = nodes.complete(own, other, memory)
     assert completed.labels.tolist() == [0, 0, 2, 2, 2]
@@ -241,10 +239,8 @@ def test_pseudo_labels():
     probabilities = torch.tensor(
         [[0.98, 0.01, 0.01], [0.3, 0.65, 0.05], [0.55, 0.4, 0.05], [0.99, 0.005, 0.005]]
     )
-    settings, filled = (
-        self_training.SelfTrainingSettings(unknown_threshold=0.6),
-        torch.tensor([[[1, 1, 1, 0]]]).bool(),
-    )
+    settings = self_training.SelfTrainingSettings(unknown_threshold=0.6)
+    filled = torch.tensor([[[1, 1, 1, 0]]]).bool()
     labels, quality = self_training.pseudo_labels(
         probabilities.log().T[None, :, None], filled, settings
     )

@@ -182,10 +182,8 @@ def test_equation_6(in_trees, tiny, monkeypatch):
         )
 
     labels, filled, pasted = batch["labels"].numpy(), batch["filled"].numpy(), pasted.numpy()
-    teacher, source = (
-        probabilities(method.teacher.network, batch["target"]),
-        probabilities(method.network, batch["source"]),
-    )
+    teacher = probabilities(method.teacher.network, batch["target"])
+    source = probabilities(method.network, batch["source"])
     mixed = probabilities(
         method.network,
         torch.from_numpy(np.where(pasted[..., None], batch["source"], batch["target"])),

@@ -55,8 +55,9 @@ class Adapt(Supervised):
         of row i of the target, if a generator has translated it."""
         labels, settings = self.thin(batch["labels"]), self.settings
         logits = [
-            resize(self.network(batch[side]).float(), labels.shape) for side in ("source", "target")
-        ]  # type: ignore[literal-required]
+            resize(self.network(pixels).float(), labels.shape)
+            for pixels in (batch["source"], batch["target"])
+        ]
         source, target = (output_space(side, settings.form) for side in logits)
         domains, terms = batch["domains"] % len(self.judges), []
         for domain in domains.unique().tolist():

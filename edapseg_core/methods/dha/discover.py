@@ -68,10 +68,8 @@ class Style:
 
 def measure_styles(images: Dataset, style: Style) -> np.ndarray:
     """N x 128 float32. Only a few images are in memory at a time."""
-    styles, indices = (
-        np.empty((len(images), 128), np.float32),
-        progress(range(len(images)), "Styles"),
-    )
+    styles = np.empty((len(images), 128), np.float32)
+    indices = progress(range(len(images)), "Styles")
     for index, thumbnail in prefetch(lambda index: _thumbnail(images, index), indices):
         styles[index] = style(thumbnail.result())
     return styles

@@ -51,9 +51,7 @@ class Together(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         loss, groups = closure() if closure else None, iter(self.param_groups)
         for optimiser in self._optimisers:  # loading a checkpoint replaces our groups and state
-            optimiser.param_groups, optimiser.state = (
-                [next(groups) for _ in optimiser.param_groups],
-                self.state,
-            )
+            optimiser.param_groups = [next(groups) for _ in optimiser.param_groups]
+            optimiser.state = self.state
             optimiser.step()
         return loss

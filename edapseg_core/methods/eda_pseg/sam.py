@@ -15,7 +15,7 @@ import torch
 from huggingface_hub import hf_hub_download
 
 from edapseg_core.data.crops import Window
-from edapseg_core.errors import InputError
+from edapseg_core.errors import explained
 from edapseg_core.evaluation.dataset import Dataset
 from edapseg_core.geometry.views import resample
 from edapseg_core.media.images import write_image
@@ -29,16 +29,12 @@ class SamSegments:
     def __init__(self, dataset: Dataset, kind: SamKind, weights: Path | None, grid: int) -> None:
         """Loads the model at once, so that missing weights stop a run before its first step."""
         self.dataset, self._key = dataset, f"{kind} {weights} {grid} {dataset.settings.layout}"
-        try:
-            self.model, self._generate = {"mobile_sam": _mobile_sam, "sam": _sam}[kind](
-                weights, grid
-            )
-        except Exception as error:  # the hub clients raise many kinds
-            reason = str(error).partition("\n")[0]
-            raise InputError(
-                f"Cannot load {kind} ({reason}). See docs/training.md for its package and "
-                "sam_weights, or set sam=sam or sam=none."
-            ) from error
+        load = {"mobile_sam": _mobile_sam, "sam": _sam}[kind]
+        with explained(
+            f"Cannot load {kind}",
+            "See docs/training.md for its package and sam_weights, or set sam=sam or sam=none.",
+        ):
+            self.model, self._generate = load(weights, grid)
 
     def __call__(self, window: Window) -> np.ndarray:
         """S x S int64: the segment of each pixel of the crop, 0 where no mask covers it."""
