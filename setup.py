@@ -1,18 +1,28 @@
 """Metadata stays here: with a [project] table in pyproject.toml, colcon drops the scripts."""
 
+import os
+import subprocess
+import sys
 from glob import glob
 
 from setuptools import find_packages, setup
 
 NAME = "edapseg_ros"
 
+
+def ros_has_opencv() -> bool:
+    """pip cannot see the system's OpenCV, and would hide it behind 140 MB of its own."""
+    probe = [sys.executable, "-I", "-c", "import cv2"]  # -I looks past pip's build isolation
+    return "ROS_DISTRO" in os.environ and not subprocess.run(probe, capture_output=True).returncode
+
+
 # Nothing here may replace the NumPy that ROS provides: NumPy 2 breaks cv_bridge for every node.
 # OpenCV 4.12 would, and on Humble (Python 3.10, NumPy 1.21.5) so would any usable ONNX Runtime.
 ROBOT = [
     "numpy>=1.21.5",
-    "opencv-python-headless>=4.5.4,<4.12",
+    *([] if ros_has_opencv() else ["opencv-python-headless>=4.5.4,<4.12"]),
     "openvino>=2025.4; platform_machine == 'x86_64' or python_version == '3.10'",
-    "onnxruntime>=1.18; python_version > '3.10'",
+    "onnxruntime>=1.18; platform_machine != 'x86_64' and python_version > '3.10'",
     "av>=14.1",
     "filelock>=3.12",
     "huggingface-hub>=0.30",
