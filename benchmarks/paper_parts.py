@@ -30,7 +30,7 @@ VARIANTS = {
     "self-training": SELF_TRAINING,
     "self-training, graph matching": [*SELF_TRAINING, "graph={}"],
     "self-training, styles": [*SELF_TRAINING, *STYLES],
-    "labels of accurate": ["distillation={streets: 0}"],
+    "labels of accurate": ["distillation={}"],
 }
 
 
@@ -58,7 +58,14 @@ def main(run: Path, scratch: Path, steps: int = 300) -> None:
     ]
     amsterdam = [(band, teacher(band).semantic) for band in bands]
     common = [
-        *("warm_up=null", "distillation=null", "hints=null", "data.scored=null", "unknown=argmax"),
+        *(
+            "warm_up=null",
+            "distillation=null",
+            "streets=null",
+            "hints=null",
+            "data.scored=null",
+            "unknown=argmax",
+        ),
         *(f"start_from={run}", f"steps={steps}", "data.batch=6"),
         "optimiser={learning_rate: 3.0e-4, warm_up_steps: 20}",
     ]

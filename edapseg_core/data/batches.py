@@ -11,8 +11,9 @@ from typing_extensions import NotRequired
 
 from edapseg_core.data.crops import CropSampler, CropSettings, Window, fit
 from edapseg_core.data.distortions import distort
+from edapseg_core.data.markings import paint_markings
 from edapseg_core.data.mixing import paste_bodywork, transplant
-from edapseg_core.data.outliers import paint_markings, paste_outliers
+from edapseg_core.data.outliers import forgive_faint, paste_outliers
 from edapseg_core.evaluation.dataset import Dataset, DatasetSettings
 from edapseg_core.geometry.views import resample
 from edapseg_core.labels import GROUND, UNKNOWN, UNOBSERVED, membership
@@ -81,6 +82,9 @@ class TrainingBatches(torch.utils.data.Dataset[Batch]):
         self._add_objects(images, labels, random)
         if settings.distort:
             images = tuple(distort(image, random) for image in images)
+        if settings.outliers:
+            for image, ids in zip(images, labels, strict=True):
+                forgive_faint(image, ids, self.class_names.index(UNKNOWN))
         batch = Batch(source=_stack(images), labels=_stack(labels))
         if self.target is not None:
             domains = (np.arange(settings.batch) + key[0] * settings.batch + key[1]) % len(

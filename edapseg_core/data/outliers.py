@@ -4,8 +4,13 @@ import cv2
 import numpy as np
 
 from edapseg_core.data.distortions import shift_colours
+from edapseg_core.labels import UNOBSERVED
 
 _RADIUS, _SPECK_RADIUS = (6, 120), (2.5, 7)  # pixels, drawn log-uniformly
+# A radius over the depth below the horizon is a size in camera heights. Below the first it is
+# litter, to be driven over, and above the second an obstacle.
+_LITTER, _OBSTACLE = 0.022, 0.035
+_FAINT = 12  # grey levels
 
 
 def paste_outliers(
@@ -24,8 +29,11 @@ def paste_outliers(
     spots = np.flatnonzero(on_ground)
     radii = [_RADIUS] * random.integers(0, 3) + [_SPECK_RADIUS] * random.integers(1, 5)
     for limits in radii if spots.size else ():
-        y, x = divmod(int(random.choice(spots)), ids.shape[1])
+        draws = 2 if limits == _SPECK_RADIUS else 1  # specks lie further away
+        y, x = divmod(int(random.choice(spots, draws).min()), ids.shape[1])
         radius = np.exp(random.uniform(*np.log(limits)))
+        horizon = spots[0] // ids.shape[1] or -len(ids) // 3
+        size = radius / max(y - horizon, 1)
         shape = _silhouette(ids.shape, x, y, radius, random)
         left, top, width, height = cv2.boundingRect(shape)
         if not width:
@@ -46,32 +54,17 @@ def paste_outliers(
                 shape[box] > 127
             ):
                 continue  # it would look like what it covers
-            ids[box][shape[box] > 127] = unknown_id
+            if size > _LITTER:
+                ids[box][shape[box] > 127] = unknown_id if size > _OBSTACLE else UNOBSERVED
         rgb[box] = np.clip(patch + alpha * (surface - patch), 0, 255)
 
 
-def paint_markings(rgb: np.ndarray, on_ground: np.ndarray, random: np.random.Generator) -> None:
-    """Dashes of road paint, in place. Seen end-on from a low camera, they look like small objects.
-
-    `rgb` is S x S x 3 uint8, and `on_ground` S x S bool.
-    """
-    spots, mask = np.flatnonzero(on_ground), np.zeros(on_ground.shape, np.uint8)
-    for _ in range(random.integers(1, 5) if spots.size else 0):
-        y, x = divmod(int(random.choice(spots)), on_ground.shape[1])
-        width = np.exp(random.uniform(*np.log((2, 20))))
-        length, taper = width * random.uniform(1.2, 7), random.uniform(0.4, 0.85)
-        lean = (
-            length * random.normal(0, 0.25)
-            if random.random() < 0.7
-            else length * random.normal(0, 2)
-        )
-        near, far = np.array([-width, width]) / 2, np.array([width, -width]) * taper / 2 + lean
-        corners = np.stack(
-            [x + np.concatenate([near, far]), y - length * np.array([0, 0, 1, 1])], axis=-1
-        )
-        cv2.fillPoly(mask, [np.rint(corners).astype(np.int32)], (255,), cv2.LINE_AA)
-    paint = random.uniform(50, 140) * np.array([1, 1, 1] if random.random() < 0.85 else [1, 0.8, 0])
-    rgb[:] = np.clip(rgb + (mask * on_ground / 255)[..., None] * paint, 0, 255)
+def forgive_faint(rgb: np.ndarray, ids: np.ndarray, unknown_id: int) -> None:
+    """Ignore the specks in `ids` that darkness or blur has wiped from `rgb`, in place."""
+    if (unknown := ids == unknown_id).any():
+        small = cv2.blur(unknown * np.uint8(255), (21, 21)) < 64
+        contrast = cv2.absdiff(cv2.blur(rgb, (3, 3)), cv2.blur(rgb, (21, 21)))
+        ids[unknown & small & (cv2.inRange(contrast, (0, 0, 0), (_FAINT,) * 3) > 0)] = UNOBSERVED
 
 
 def _silhouette(
@@ -91,6 +84,10 @@ def _silhouette(
         if part:
             points = points * random.uniform(0.4, 0.8) + random.uniform((-0.7, -0.6), (0.7, 0.1))
         cv2.fillPoly(mask, [(points * radius + (x, y)).astype(np.int32)], (255,), cv2.LINE_AA)
+    if radius > 10 and random.random() < 0.3:  # legs, handles, a tail
+        for start, end in random.uniform((-0.8, -1.2), (0.8, 0.9), (random.integers(1, 5), 2, 2)):
+            ends = (np.array([start * 0.5 - (0, 0.4), end]) * radius + (x, y)).astype(int).tolist()
+            cv2.line(mask, *ends, (255,), round(radius * random.uniform(0.12, 0.35)), cv2.LINE_AA)
     return mask
 
 
@@ -100,7 +97,9 @@ def _surface(donor: np.ndarray, size: tuple[int, int], random: np.random.Generat
     top, left = random.integers(len(donor) - side, size=2)
     piece = np.rot90(donor[top : top + side, left : left + side], int(random.integers(4)))
     texture = cv2.resize(np.ascontiguousarray(piece), size)
-    if random.random() < 0.5:
+    if random.random() < 0.15:  # tyres, sacks and fur
+        return texture * np.float32(random.uniform(0.05, 0.3))
+    if random.random() < 0.45:
         return shift_colours(texture[..., random.permutation(3)], random, 2.5).astype(np.float32)
     paint = random.uniform(0, 255, 3)
     paint += (paint.mean() - paint) * random.random() ** 2

@@ -46,7 +46,8 @@ def label_with_teacher(
     (out / "classes.txt").write_text("\n".join(teacher.class_names), "utf-8")
 
 
-def render_streets(count: int, band: Band, out: Path) -> None:
+def render_streets(count: int, out: Path) -> None:
+    band = Band()
     rows = slice(*(round((90 - angle) / 360 * band.width) for angle in (band.top, band.bottom)))
     for seed in progress(range(1, count + 1), "Rendering streets"):
         scene, random = street.Street(seed, obstacles=7), np.random.default_rng(seed)

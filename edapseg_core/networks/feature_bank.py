@@ -8,7 +8,8 @@ from edapseg_core.networks.heads import resize
 
 # Log-odds for each unit of cosine distance, and the distance at which they are even.
 _SUPPORT_SLOPE, _ORDINARY = 15, 0.25
-_ALONE_SLOPE, _STRANGE = 30, 0.42
+_ALONE_SLOPE, _STRANGE = 35, 0.38
+_DOUBT = 4  # ground starts to lose where the log-odds of unknown are above minus this
 
 
 class FeatureBank(nn.Module):
@@ -20,21 +21,24 @@ class FeatureBank(nn.Module):
         self.entries = nn.Buffer(torch.zeros(entries, channels))  # unit vectors
         # 1 for each known class but the surfaces: unfamiliar paving or foliage is no obstacle.
         self.solid = nn.Buffer(torch.ones(classes - 1))
+        self.ground = nn.Buffer(torch.zeros(classes - 1))
 
     def distance(self, features: Tensor) -> Tensor:
         """B x 1 x h x w, 0 to 2, from B x C x h x w `features` to the nearest entry."""
         patches = F.normalize(features.permute(0, 2, 3, 1), dim=3)
         nearest = F.linear(patches, self.entries).amax(dim=3)[:, None]
-        return F.avg_pool2d(1 - nearest.float(), 3, 1, 1, count_include_pad=False)
+        return F.avg_pool2d(1 - nearest.float(), 5, 1, 2, count_include_pad=False)
 
     def forward(self, logits: Tensor, features: Tensor) -> Tensor:
         """B x K x H x W `logits`, with the last, unknown, raised or lowered by the distance."""
         known, taught = logits[:, :-1].float(), logits[:, -1:].float()
         distance, total = resize(self.distance(features), logits.shape), _log_sum(known)
         solid = ((known - total).exp() * self.solid[:, None, None]).sum(dim=1, keepdim=True)
-        supported = taught + _SUPPORT_SLOPE * (distance - _ORDINARY)
-        alone = total + _ALONE_SLOPE * (distance - _STRANGE) + 2 * torch.log(solid + 1e-4)
-        return torch.cat([known, torch.maximum(supported, alone)], dim=1)
+        supported = taught - total + _SUPPORT_SLOPE * (distance - _ORDINARY)
+        alone = _ALONE_SLOPE * (distance - _STRANGE) + 3 * torch.log(solid + 1e-4)
+        odds = torch.maximum(supported, alone)
+        known = known - self.ground[:, None, None] * F.softplus(odds + _DOUBT)
+        return torch.cat([known, odds + _log_sum(known)], dim=1)
 
 
 def _log_sum(logits: Tensor) -> Tensor:

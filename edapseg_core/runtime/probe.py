@@ -14,7 +14,7 @@ MAX_SCORE_ERROR = 32
 
 @dataclass(frozen=True)
 class Probe:
-    """An engine has one input size, so the picture is tiled to fill it and the first tile checked.
+    """An engine has one input size, so the picture is padded to it, and that corner checked.
 
     pixels: H x W x 3 uint8. classes: H/4 x W/4 uint8, 255 where the answer is a near tie or
     depends on the surroundings. scores: H/4 x W/4 x 2 uint8.
@@ -23,15 +23,21 @@ class Probe:
     pixels: np.ndarray
     classes: np.ndarray
     scores: np.ndarray
+    mirrored: bool = True  # or else padded with black, which sways a transformer far less
+
+    def picture(self, shape: tuple[int, int]) -> np.ndarray:
+        """`pixels`, padded below and to the right until it has `shape`."""
+        padding = ((0, shape[0] - len(self.pixels)), (0, shape[1] - self.pixels.shape[1]), (0, 0))
+        return np.pad(self.pixels, padding, "symmetric" if self.mirrored else "constant")
 
     def disagreement(self, classes: np.ndarray, scores: np.ndarray) -> str | None:
-        """What is wrong with an engine's cells for `tile(pixels, ...)`, if anything."""
-        first_tile = np.s_[: self.classes.shape[0], : self.classes.shape[1]]
+        """What is wrong with an engine's cells for `picture`, if anything."""
+        corner = np.s_[: self.classes.shape[0], : self.classes.shape[1]]
         settled = self.classes != UNOBSERVED
-        agreeing = np.count_nonzero(classes[first_tile] == self.classes)
+        agreeing = np.count_nonzero(classes[corner] == self.classes)
         if agreeing < MIN_AGREEMENT * settled.sum():
             return f"only {agreeing / settled.sum():.0%} of the classes agree"
-        errors = abs(scores[first_tile].astype(int) - self.scores)[settled | ~settled.any()]
+        errors = abs(scores[corner].astype(int) - self.scores)[settled | ~settled.any()]
         error = errors.mean(axis=0).max()
         return f"its scores are off by {error:.0f} in 255" if error > MAX_SCORE_ERROR else None
 
@@ -43,9 +49,3 @@ class Probe:
     @classmethod
     def from_bytes(cls, content: bytes) -> "Probe":
         return cls(**np.load(io.BytesIO(content), allow_pickle=False))
-
-
-def tile(pixels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """`pixels` (H x W x 3), mirrored down and to the right until it has `shape`."""
-    padding = ((0, shape[0] - pixels.shape[0]), (0, shape[1] - pixels.shape[1]), (0, 0))
-    return np.pad(pixels, padding, mode="symmetric")

@@ -30,7 +30,7 @@ from edapseg_core.runtime.model_file import (
     check_model_name,
     write_model_file,
 )
-from edapseg_core.runtime.probe import Probe, tile
+from edapseg_core.runtime.probe import Probe
 from edapseg_core.settings import validate
 from edapseg_core.storage import atomic
 from edapseg_core.training import graphs
@@ -45,7 +45,8 @@ log = logging.getLogger(__name__)
 
 FLOAT_AGREEMENT, INT8_AGREEMENT = 0.99, 0.97
 _CALIBRATION_IMAGES = (64, 64)  # from the source and the target
-_PROBE_SURROUNDINGS = (MIN_INPUT, (448, 2176), (640, 384))
+_PROBE_SURROUNDINGS = (MIN_INPUT, (448, 2240), (192, 2240), (1024, 256))
+_STEADY_SCORE = 48  # of 255, between those surroundings
 
 
 def export(run: Path, out: Path, overrides: Sequence[str] = ()) -> ModelInfo:
@@ -62,8 +63,8 @@ def export(run: Path, out: Path, overrides: Sequence[str] = ()) -> ModelInfo:
         log.warning("This run stopped at step %d of %d.", checkpoint.step, recipe.steps)
     band = recipe.export.band()
     deployed = Deployed(checkpoint.network(), len(names), recipe.unknown)
-    street = Street().render(band.width).rgb
-    probe = make_probe(deployed, street[470:, 850:][: MIN_INPUT[0], : MIN_INPUT[1]])
+    street = Street().render(1024).rgb
+    probe = make_probe(deployed, street[165:, 550:][: MIN_INPUT[0], : MIN_INPUT[1]])
     info = ModelInfo(
         classes=names,
         ground=tuple(name for name in recipe.data.ground if name in names),
@@ -101,7 +102,7 @@ def export(run: Path, out: Path, overrides: Sequence[str] = ()) -> ModelInfo:
             )
             return ModelFile(scratch)
 
-        model, checks = write(), [tile(probe.pixels, (256, 640))]
+        model, checks = write(), [street[160:416, 200:840].copy()]
         agreed = agreement(open_backend("onnxruntime", model), deployed, checks)
         log.info("FP32 agrees with PyTorch on %.2f%% of the pixels.", 100 * agreed)
         if agreed < FLOAT_AGREEMENT:
@@ -140,17 +141,21 @@ def _borrowed_repository(recipe: Recipe, network: Network) -> str | None:
 @torch.no_grad()
 def make_probe(deployed: Deployed, pixels: np.ndarray) -> Probe:
     """For `pixels` (H x W x 3 uint8), keep the answers that are clear in any surroundings."""
-    answers, scores, first_tile = [], [], np.s_[: len(pixels) // 4, : pixels.shape[1] // 4]
+    blank = Probe(pixels, np.empty(0), np.empty(0), mirrored=False)
+    answers, scores, corner = [], [], np.s_[: len(pixels) // 4, : pixels.shape[1] // 4]
     for shape in _PROBE_SURROUNDINGS:
-        logits = deployed.network(torch.from_numpy(tile(pixels, shape))[None])
+        logits = deployed.network(torch.from_numpy(blank.picture(shape))[None])
         cells = (shape[0] // 4, shape[1] // 4)
         classes, score = as_cells(*(output.numpy() for output in deployed.decoder(logits, cells)))
         ranked = deployed.decoder.contenders(logits, cells)[0].sort().values.permute(2, 0, 1)
         clear = (ranked[-1] - ranked[-2 % len(ranked)] > 1).numpy()
-        answers.append(np.where(clear, classes, UNOBSERVED)[first_tile])
-        scores.append(score[first_tile])
-    settled = np.where(np.ptp(answers, axis=0) == 0, answers[0], UNOBSERVED)
-    return Probe(pixels, settled.astype(np.uint8), np.mean(scores, axis=0).astype(np.uint8))
+        answers.append(np.where(clear, classes, UNOBSERVED)[corner])
+        scores.append(score[corner])
+    steady = (np.ptp(answers, axis=0) == 0) & (np.ptp(scores, axis=0).max(axis=2) < _STEADY_SCORE)
+    settled = np.where(steady, answers[0], UNOBSERVED)
+    return replace(
+        blank, classes=settled.astype(np.uint8), scores=np.mean(scores, axis=0).astype(np.uint8)
+    )
 
 
 @torch.no_grad()

@@ -90,9 +90,10 @@ def fit(
     method = make_method(recipe, batches, resuming)
 
     datasets = [sampler.dataset for sampler in (batches.sources[0], batches.target) if sampler]
+    notes = [note]
     if recipe.network.bank and data.target:
-        note += f"{Dataset(data.target, batches.class_names, 'target')}, in the feature bank"
-    training_data = "; ".join(filter(None, [*map(str, datasets), note]))
+        notes.append(f"{Dataset(data.target, batches.class_names, 'target')}, in the feature bank")
+    training_data = "; ".join(filter(None, [*map(str, datasets), *notes]))
     trainer = make_trainer(
         recipe, out, [*callbacks, FillBank(recipe), KeepLast(out, recipe, training_data)], scored
     )

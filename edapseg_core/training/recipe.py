@@ -31,8 +31,13 @@ class DistillationSettings(Settings):
     teacher: str = "accurate"  # a model, by name or path
     min_confidence: float = Field(default=MIN_CONFIDENCE, ge=0, le=1)
     share: float = Field(default=0.45, gt=0, lt=1)  # of the crops, from the teacher-labelled target
-    streets: NonNegativeInt = 0  # rendered ones
-    street_share: float = Field(default=0.07, gt=0, lt=1)
+
+
+class StreetSettings(Settings):
+    """Rendered streets, so that the demo and simulators are no strange world."""
+
+    count: PositiveInt = 36
+    share: float = Field(default=0.05, gt=0, lt=1)  # of the crops
 
 
 class ExportSettings(Settings):
@@ -71,6 +76,7 @@ class Recipe(Settings):
     start_from: Path | None = None  # a run, checkpoint or model whose network to begin with
     warm_up: dict[str, Any] | None = None  # otherwise: how a supervised stage before this differs
     distillation: DistillationSettings | None = None
+    streets: StreetSettings | None = None
     hints: HintSettings | None = None
     export: ExportSettings = ExportSettings()
 
@@ -100,8 +106,8 @@ class Recipe(Settings):
             raise ValueError(
                 "hallucinate needs a source-trained network; set warm_up or start_from."
             )
-        if self.distillation and self.distillation.share + self.distillation.street_share >= 1:
-            raise ValueError("distillation's shares leave no crops for the source.")
+        if sum(extra.share for extra in (self.distillation, self.streets) if extra) >= 1:
+            raise ValueError("distillation and streets leave no crops for the source.")
         return self
 
     def class_names(self) -> tuple[str, ...]:
@@ -128,6 +134,7 @@ class Recipe(Settings):
             "start_from",
             "warm_up",
             "distillation",
+            "streets",
             "graph",
             "discover",
             "hallucinate",

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,6 @@ import numpy as np
 from edapseg_core.data.census import take_census
 from edapseg_core.errors import InputError
 from edapseg_core.evaluation.dataset import Dataset, DatasetSettings
-from edapseg_core.geometry.views import Band
 from edapseg_core.methods.dha.discover import discover, read_assignment
 from edapseg_core.methods.distillation import label_with_teacher, render_streets
 from edapseg_core.runtime import Segmenter
@@ -18,11 +18,10 @@ from edapseg_core.storage import make_once
 from edapseg_core.training.assembly import make_batches, make_method
 from edapseg_core.training.checkpoints import LAST, read_checkpoint
 from edapseg_core.training.fit import fit
-from edapseg_core.training.recipe import DistillationSettings, Recipe
+from edapseg_core.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
-Distilled = tuple[list[tuple[Dataset, float]], str]
 
 # These may change when a run resumes: they do not make it another experiment.
 _FREE = (
@@ -53,9 +52,7 @@ def _train(recipe: Recipe, out: Path, assignment: np.ndarray | None) -> None:
         assignment = _discover(recipe, out / "discover")
     for folder, stage in earlier.items():
         _train(stage, folder, assignment)
-    extra_sources, note = (
-        _distil(recipe, recipe.distillation, out) if recipe.distillation else ([], "")
-    )
+    extra_sources, note = _extra_sources(recipe, out)
     fit(final, out, make_batches(final, extra_sources, assignment), note)
 
 
@@ -106,26 +103,22 @@ def _discover(recipe: Recipe, folder: Path) -> np.ndarray | None:
     return assignment
 
 
-def _distil(recipe: Recipe, settings: DistillationSettings, out: Path) -> Distilled:
-    """The datasets that the teacher and the renderer label, and a note that describes them."""
-    assert recipe.data.target
-    names, teacher = recipe.class_names(), settings.teacher
-    target = Dataset(recipe.data.target, names, "target")
+def _extra_sources(recipe: Recipe, out: Path) -> tuple[list[tuple[Dataset, float]], str]:
+    """What the teacher and the renderer label, with its shares, and a note that describes it."""
+    names, shares, notes = recipe.class_names(), {}, []
+    if (taught := recipe.distillation) and recipe.data.target:
+        target = Dataset(recipe.data.target, names, "target")
 
-    def label(folder: Path) -> None:
-        label_with_teacher(Segmenter(teacher), target, folder, settings.min_confidence)
+        def label(folder: Path) -> None:
+            label_with_teacher(Segmenter(taught.teacher), target, folder, taught.min_confidence)
 
-    folders = {make_once(out / "model_labelled", label): settings.share}
-    note = f"{target}, model-labelled by {Path(teacher).stem}"
-    if settings.streets:
-        streets = make_once(
-            out / "streets", lambda folder: render_streets(settings.streets, Band(), folder)
-        )
-        folders[streets] = settings.street_share
-        note += f"; {settings.streets} rendered streets"
-    return [
-        (Dataset(DatasetSettings(path=p), names, "source"), share) for p, share in folders.items()
-    ], note
+        shares[make_once(out / "model_labelled", label)] = taught.share
+        notes.append(f"{target}, model-labelled by {Path(taught.teacher).stem}")
+    if streets := recipe.streets:
+        shares[make_once(out / "streets", partial(render_streets, streets.count))] = streets.share
+        notes.append(f"{streets.count} rendered streets")
+    datasets = [Dataset(DatasetSettings(path=folder), names, "source") for folder in shares]
+    return list(zip(datasets, shares.values(), strict=True)), "; ".join(notes)
 
 
 def _check_before_earlier_stages(recipe: Recipe) -> None:

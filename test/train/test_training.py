@@ -129,6 +129,7 @@ def test_own_labels_become_a_model_that_has_learnt(edapseg, in_trees, tiny, stre
 
 def test_the_shipped_recipes_from_teacher_to_student(edapseg, in_trees, tiny):
     settings = [*tiny, "data.target=data/WildPASS2K", "data.scored.splits=[val]", "export.zoom=1"]
+    settings += ["warm_up.steps=2", "streets.count=1"]
     teacher = ["network.bank=64", "network.detail=8", "export.whole=true"]
     assert edapseg("train", "accurate", *settings, *teacher, "--out", "large")[0] == 0
     entries = state("large")["network.bank.entries"]
@@ -138,9 +139,8 @@ def test_the_shipped_recipes_from_teacher_to_student(edapseg, in_trees, tiny):
 
     student = [
         "network.encoder=mobile_lite",
-        "distillation={teacher: large.edapseg, min_confidence: 0, streets: 1}",
+        "distillation={teacher: large.edapseg, min_confidence: 0}",
         "hints={encoder: mobile, pretrained: false}",
-        "warm_up.steps=2",
     ]
     assert edapseg("train", "fast", *settings, *student, "--out", "run")[0] == 0
     assert len(list(Path("run/model_labelled/masks").iterdir())) == 4

@@ -10,7 +10,6 @@ import numpy as np
 
 from edapseg_core.errors import BackendError
 from edapseg_core.runtime.model_file import BACKBONE, ModelFile
-from edapseg_core.runtime.probe import tile
 
 Shape = tuple[int, int]  # height, width
 # The graph's input to its outputs (see `ModelFile`), which are valid until the next call.
@@ -54,7 +53,7 @@ class Backend(ABC):
         finally:
             self.building = False
         probe = self.model.probe
-        if fault := probe.disagreement(*as_cells(*engine(tile(probe.pixels, shape)[None]))):
+        if fault := probe.disagreement(*as_cells(*engine(probe.picture(shape)[None]))):
             raise BackendError(
                 f"{self} fails the probe of {self.model.path.name}: {fault}. "
                 "Choose another backend."

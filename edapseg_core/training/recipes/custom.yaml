@@ -3,6 +3,7 @@ base: fast
 steps: 7000
 warm_up: null
 distillation: null
+streets: null
 data:
   classes: data/own/train/classes.txt
   source: {layout: folder, path: data/own/train, splits: [], size: null}

@@ -1,19 +1,20 @@
 # The shipped small model. It learns CamVid first, and then also the unlabelled images with the
 # labels of `accurate`, and rendered streets. DINOv2's features guide its encoder throughout.
 base: accurate
-steps: 16000
+steps: 13000
 seed: 1
 network: {encoder: mobile_lite, frozen_encoder: false, width: 64, detail: null, bank: null}
 data:
   source: {size: [768, 576]}
   batch: 8
   crop: {size: 288, zoom: [0.6, 1.35]}
-  outliers: 0.45
+  outliers: 0.5
   bodywork: 0.03
-loss: {caution: 0.5, specks: 0.006}
-optimiser: {learning_rate: 1.2e-3, head_factor: 2, weight_decay: 0.05, warm_up_steps: 100}
+loss: {caution: 0.5, specks: 0.01}
+optimiser: {learning_rate: 9.0e-4, head_factor: 2, weight_decay: 0.05, warm_up_steps: 100}
 hints: {}
-warm_up: {steps: 6500, seed: 0, data: {scored: null}, unknown: argmax, optimiser: {decay_power: 0.5}}
-distillation: {teacher: accurate, share: 0.4, streets: 36, street_share: 0.05}
+warm_up: {steps: 6500, optimiser: {learning_rate: 1.2e-3, decay_power: 0.5}}
+distillation: {teacher: accurate, share: 0.4}
+streets: {share: 0.05}
 export: {whole: true, int8: true, zoom: 1.6, false_alarms: 0.08}
 checkpoint_every: 500
