@@ -36,16 +36,20 @@ def find_body(
 
     steady, still = _steadiness(pictures) > _STEADY, change < _STILL * scene_change
     # Clipped pixels are still in any sky, and smooth tarmac nearly so.
-    scenery = share(*ground, "sky")
-    fixed = (steady | still) & (scenery < 0.5) | _outlined(still & (share("sky") < 0.5), steady)
-    candidates = observed & (_closed(fixed) | (share("car", UNKNOWN) > 0.6))
+    on_ground, in_sky = share(*ground) > 0.5, share("sky") > 0.5
+    ground_change = np.median(change[on_ground]) if on_ground.any() else scene_change
+    stiller = change < min(_STILL * scene_change, ground_change / 2)
+    fixed = ((steady | still) & ~on_ground | _outlined(stiller, steady)) & ~in_sky
+    candidates = observed & (_closed(fixed) | (share("car", UNKNOWN) > 0.7))
 
     # A body grows from the lower edge of what the camera sees.
     edge = np.vstack([~observed[1:], np.ones_like(observed[:1])])
     count, regions = connected(_closed(candidates))
-    body = np.zeros_like(observed)
+    body, near_steady = np.zeros_like(observed), _grown(steady, 2)
     for region in (regions == number for number in range(1, count)):
-        if (region & edge).any() and (fixed[region].mean() > 0.1) and region.sum() > 12:
+        rim = region & _grown(~region, 1)
+        evidence = max(fixed[region].mean(), near_steady[rim].mean() if rim.any() else 0)
+        if (region & edge).any() and evidence > 0.25 and region.any(axis=1).sum() > _MARGIN:
             body |= region
     body = _grown(_filled(body), _MARGIN) & observed
     return body if body.sum() < _LARGEST * observed.sum() else np.zeros_like(body)

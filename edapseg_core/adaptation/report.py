@@ -41,7 +41,7 @@ class Agreement:
             iou,
             float(np.mean(list(iou.values()) or 0)),
             100 * (1 - tally.error_rate()),
-            100 * obstacles[:, is_ground].sum() / max(1, obstacles.sum()),
+            float(100 * obstacles[:, is_ground].sum() / max(1, obstacles.sum())),
         )
 
 

@@ -121,7 +121,12 @@ def _recipe(student: ModelFile, labelled: Labelled, overrides: Sequence[str]) ->
             "scored": {"path": labelled.folder("calibrate"), "size": labelled.seen_size(info.band)},
             "outliers": recipe.data.outliers * (UNKNOWN in info.classes),
         },
-        "export": {"margin": info.band.margin, "zoom": info.band.zoom, "licence": info.licence},
+        "export": {
+            "margin": info.band.margin,
+            "zoom": info.band.zoom,
+            "doubt": info.doubt,
+            "licence": info.licence,
+        },
     }
     if (threshold := info.unknown_threshold) is not None:
         # A few frames cannot pin a rate down, and one obstacle that the teacher missed in them

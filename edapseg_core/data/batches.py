@@ -114,7 +114,8 @@ class TrainingBatches(torch.utils.data.Dataset[Batch]):
             if random.random() < settings.markings:
                 paint_markings(rgb, on_ground, random)
             if random.random() < settings.transplants:
-                transplant(rgb, ids, donor, movable, on_ground, random)
+                toppled = names.index(UNKNOWN) if random.random() < settings.outliers else None
+                transplant(rgb, ids, donor, movable, on_ground, random, toppled)
             if random.random() < settings.outliers:
                 paste_outliers(rgb, ids, donor[0], ground, names.index(UNKNOWN), random)
             if random.random() < settings.bodywork and "car" in names:

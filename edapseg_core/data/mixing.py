@@ -16,10 +16,12 @@ def transplant(
     movable: np.ndarray,
     on_ground: np.ndarray,
     random: np.random.Generator,
+    toppled_id: int | None = None,
 ) -> None:
     """Stand one of the donor's objects on the ground, at another size.
 
-    `movable` is 256 bool by class id, and `on_ground` S x S bool.
+    `movable` is 256 bool by class id, and `on_ground` S x S bool. With `toppled_id`, the object is
+    turned over and squashed into something else, whose surface is still that of a real thing.
     """
     donor_rgb, donor_ids = donor
     counts = np.bincount(donor_ids[::2, ::2].ravel(), minlength=256) * 4
@@ -32,13 +34,16 @@ def transplant(
     region = 1 + random.choice(len(areas), p=areas / areas.sum())
     left, top, width, height, _ = boxes[region]
     y, x = divmod(int(random.choice(spots)), ids.shape[1])
-    scale = np.exp(random.uniform(-0.4, 0.7))
-    shift = (x - scale * (left + width / 2), y - scale * (top + 0.9 * height))
-    move = np.array([[scale, 0, shift[0]], [0, scale, shift[1]]])
+    turn, anchor = np.exp(random.uniform(-0.4, 0.7)) * np.eye(2), 0.9
+    if toppled_id is not None:
+        stout = np.clip(np.sqrt(height / width) * random.uniform(0.7, 1.3), 0.6, 2)
+        over = cv2.getRotationMatrix2D((0, 0), random.uniform(70, 290), 1)[:, :2]
+        turn, anchor = over @ turn @ np.diag([stout, 1 / stout]), 0.5
+    move = np.column_stack([turn, (x, y) - turn @ (left + width / 2, top + anchor * height)])
     alpha = cv2.warpAffine((regions == region).astype(np.float32), move, ids.shape[::-1])
     moved = cv2.warpAffine(donor_rgb, move, ids.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
     rgb[:] = cv2.blendLinear(moved, rgb, alpha, 1 - alpha)
-    ids[alpha > 0.5] = chosen
+    ids[alpha > 0.5] = chosen if toppled_id is None else toppled_id
 
 
 def paste_bodywork(

@@ -6,7 +6,7 @@ import numpy as np
 from edapseg_core.data.distortions import shift_colours
 from edapseg_core.labels import UNOBSERVED
 
-_RADIUS, _SPECK_RADIUS = (6, 120), (2.5, 7)  # pixels, drawn log-uniformly
+_RADIUS, _SPECK_RADIUS = (8, 130), (2.5, 7)  # pixels, drawn log-uniformly
 # A radius over the depth below the horizon is a size in camera heights. Below the first it is
 # litter, to be driven over, and above the second an obstacle.
 _LITTER, _OBSTACLE = 0.022, 0.035
@@ -27,7 +27,7 @@ def paste_outliers(
     """
     on_ground = ground.take(ids)
     spots = np.flatnonzero(on_ground)
-    radii = [_RADIUS] * random.integers(0, 3) + [_SPECK_RADIUS] * random.integers(1, 5)
+    radii = [_RADIUS] * random.integers(1, 3) + [_SPECK_RADIUS] * random.integers(1, 5)
     for limits in radii if spots.size else ():
         draws = 2 if limits == _SPECK_RADIUS else 1  # specks lie further away
         y, x = divmod(int(random.choice(spots, draws).min()), ids.shape[1])
@@ -38,17 +38,19 @@ def paste_outliers(
         left, top, width, height = cv2.boundingRect(shape)
         if not width:
             continue
-        box = np.s_[top : top + height, left : left + width]
-        alpha = cv2.GaussianBlur(shape, (3, 3), random.uniform(0.3, 0.9))[box][
-            ..., None
-        ] / np.float32(255)
+        box = np.s_[max(top - 3, 0) : top + height + 3, max(left - 3, 0) : left + width + 3]
+        # As soft as an enlarged photograph, or a crisp edge would give every pasted object away.
+        softness = random.uniform(0.4, min(2, 0.6 + radius / 10))
+        alpha = cv2.GaussianBlur(shape[box], (7, 7), softness)[..., None] / np.float32(255)
         patch = rgb[box].astype(np.float32)
         if random.random() < 0.25:
             # Shadows and stains have odd outlines too, and are no obstacle.
             surface = patch * (random.uniform(0.45, 1.25) + random.uniform(-0.04, 0.04, 3))
             alpha = alpha * on_ground[box][..., None]
         else:
-            surface = _surface(donor, (width, height), random)
+            surface = cv2.GaussianBlur(
+                _surface(donor, alpha.shape[1::-1], random), (5, 5), softness / 2
+            )
             contrast = 3 * (14 if radius > _SPECK_RADIUS[1] else 24)
             if np.abs(surface - patch)[shape[box] > 127].sum() < contrast * np.sum(
                 shape[box] > 127
@@ -88,6 +90,11 @@ def _silhouette(
         for start, end in random.uniform((-0.8, -1.2), (0.8, 0.9), (random.integers(1, 5), 2, 2)):
             ends = (np.array([start * 0.5 - (0, 0.4), end]) * radius + (x, y)).astype(int).tolist()
             cv2.line(mask, *ends, (255,), round(radius * random.uniform(0.12, 0.35)), cv2.LINE_AA)
+    if radius > 10 and random.random() < 0.5:  # a natural, bumpy outline
+        lumps = int(len(mask) / radius * random.uniform(2, 4))
+        noise = cv2.resize(random.integers(256, size=(lumps, lumps), dtype=np.uint8), size[::-1])
+        soft = cv2.blur(mask, (int(radius / 2),) * 2)
+        return cv2.compare(soft, noise // 2 + 64, cv2.CMP_GT)
     return mask
 
 
@@ -97,8 +104,8 @@ def _surface(donor: np.ndarray, size: tuple[int, int], random: np.random.Generat
     top, left = random.integers(len(donor) - side, size=2)
     piece = np.rot90(donor[top : top + side, left : left + side], int(random.integers(4)))
     texture = cv2.resize(np.ascontiguousarray(piece), size)
-    if random.random() < 0.15:  # tyres, sacks and fur
-        return texture * np.float32(random.uniform(0.05, 0.3))
+    if random.random() < 0.2:  # tyres, sacks and fur
+        return texture * np.float32(random.uniform(0.05, 0.4))
     if random.random() < 0.45:
         return shift_colours(texture[..., random.permutation(3)], random, 2.5).astype(np.float32)
     paint = random.uniform(0, 255, 3)

@@ -26,8 +26,8 @@ def open_video(path: Path) -> Iterator[Any]:
             if not container.streams.video:
                 raise InputError(f"{path} holds no video.")
             stream = container.streams.video[0]
-            check_frame_size(stream.width, stream.height)
-            stream.thread_type = "AUTO"
+            check_frame_size(stream.codec_context.width, stream.codec_context.height)
+            stream.codec_context.thread_type = "AUTO"
             yield stream
     except av.FFmpegError as error:
         if isinstance(error, OSError):

@@ -7,9 +7,8 @@ from torch import Tensor, nn
 from edapseg_core.networks.heads import resize
 
 # Log-odds for each unit of cosine distance, and the distance at which they are even.
-_SUPPORT_SLOPE, _ORDINARY = 15, 0.25
+_SUPPORT_SLOPE, _ORDINARY = 17, 0.25
 _ALONE_SLOPE, _STRANGE = 35, 0.38
-_DOUBT = 4  # ground starts to lose where the log-odds of unknown are above minus this
 
 
 class FeatureBank(nn.Module):
@@ -21,7 +20,6 @@ class FeatureBank(nn.Module):
         self.entries = nn.Buffer(torch.zeros(entries, channels))  # unit vectors
         # 1 for each known class but the surfaces: unfamiliar paving or foliage is no obstacle.
         self.solid = nn.Buffer(torch.ones(classes - 1))
-        self.ground = nn.Buffer(torch.zeros(classes - 1))
 
     def distance(self, features: Tensor) -> Tensor:
         """B x 1 x h x w, 0 to 2, from B x C x h x w `features` to the nearest entry."""
@@ -37,8 +35,7 @@ class FeatureBank(nn.Module):
         supported = taught - total + _SUPPORT_SLOPE * (distance - _ORDINARY)
         alone = _ALONE_SLOPE * (distance - _STRANGE) + 3 * torch.log(solid + 1e-4)
         odds = torch.maximum(supported, alone)
-        known = known - self.ground[:, None, None] * F.softplus(odds + _DOUBT)
-        return torch.cat([known, odds + _log_sum(known)], dim=1)
+        return torch.cat([known, odds + total], dim=1)
 
 
 def _log_sum(logits: Tensor) -> Tensor:

@@ -34,6 +34,7 @@ class ModelInfo(Settings):
     band: Band
     unknown_rule: UnknownRule
     unknown_threshold: int | None = Field(default=None, ge=0, le=255)  # unknown above this score
+    doubt: float = 0  # how far a suspicion of unknown counts against ground, inside the graphs
     precisions: tuple[Literal["fp32", "fp16", "int8"], ...]
     network: dict[str, object]  # the settings that `trainable.safetensors` fits
     parameters: int

@@ -44,7 +44,6 @@ class FillBank(Callback):
             self.fill(
                 bank.entries[real:], empty_streets(min(streets.count, _RENDERED_VIEWS)), trainer
             )
-        bank.ground.copy_(torch.from_numpy(np.isin(names[:-1], data.ground)))
         bank.solid.copy_(torch.from_numpy(~np.isin(names[:-1], (*_SURFACES, *data.ground))))
 
     def fill(self, entries: torch.Tensor, views: Iterable[np.ndarray], trainer: Any) -> None:

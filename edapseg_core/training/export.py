@@ -36,7 +36,7 @@ from edapseg_core.storage import atomic
 from edapseg_core.training import graphs
 from edapseg_core.training.calibration import calibrate_threshold
 from edapseg_core.training.checkpoints import Checkpoint, read_checkpoint
-from edapseg_core.training.graphs import Deployed
+from edapseg_core.training.deployed import Deployed
 from edapseg_core.training.packing import pack
 from edapseg_core.training.recipe import Recipe, overridden
 from edapseg_core.training.typical_views import typical_views
@@ -62,22 +62,23 @@ def export(run: Path, out: Path, overrides: Sequence[str] = ()) -> ModelInfo:
     if checkpoint.step < recipe.steps:
         log.warning("This run stopped at step %d of %d.", checkpoint.step, recipe.steps)
     band = recipe.export.band()
-    deployed = Deployed(checkpoint.network(), len(names), recipe.unknown)
-    street = Street().render(1024).rgb
-    probe = make_probe(deployed, street[165:, 550:][: MIN_INPUT[0], : MIN_INPUT[1]])
+    network = checkpoint.network()
     info = ModelInfo(
         classes=names,
         ground=tuple(name for name in recipe.data.ground if name in names),
         band=band,
         unknown_rule=recipe.unknown,
+        doubt=recipe.export.doubt if recipe.unknown == "threshold" else 0,
         precisions=(),
         network=recipe.network.model_dump(mode="json", exclude={"pretrained"}),
-        parameters=sum(parameter.numel() for parameter in deployed.parameters()),
+        parameters=sum(parameter.numel() for parameter in network.parameters()),
         macs=count_macs(checkpoint, band),
         training_data=checkpoint.training_data,
         licence=recipe.export.licence,
     )
-    repository = _borrowed_repository(recipe, deployed.network)
+    repository = _borrowed_repository(recipe, network)
+    deployed, street = Deployed(network, info), Street().render(1024).rgb
+    probe = make_probe(deployed, street[165:, 550:][: MIN_INPUT[0], : MIN_INPUT[1]])
     trainable = safetensors.torch.save(
         {
             name: (tensor.half() if tensor.ndim > 1 else tensor).contiguous()
@@ -114,7 +115,7 @@ def export(run: Path, out: Path, overrides: Sequence[str] = ()) -> ModelInfo:
             models["int8"] = graphs.to_int8(
                 traced,
                 [pixels[None] for pixels in inputs[1::2] or inputs],
-                deployed.network.encoder.centred,
+                network.encoder.centred,
             )
             quantised = open_backend("openvino", write())
             if not _worth_keeping(quantised, deployed, inputs[::2], float_seconds):
@@ -147,7 +148,7 @@ def make_probe(deployed: Deployed, pixels: np.ndarray) -> Probe:
         logits = deployed.network(torch.from_numpy(blank.picture(shape))[None])
         cells = (shape[0] // 4, shape[1] // 4)
         classes, score = as_cells(*(output.numpy() for output in deployed.decoder(logits, cells)))
-        ranked = deployed.decoder.contenders(logits, cells)[0].sort().values.permute(2, 0, 1)
+        ranked = deployed.decoder.decode(logits, cells)[0][0].sort().values.permute(2, 0, 1)
         clear = (ranked[-1] - ranked[-2 % len(ranked)] > 1).numpy()
         answers.append(np.where(clear, classes, UNOBSERVED)[corner])
         scores.append(score[corner])

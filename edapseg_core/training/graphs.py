@@ -13,59 +13,16 @@ import torch
 from onnx import helper, numpy_helper
 from onnxruntime.transformers.float16 import DEFAULT_OP_BLOCK_LIST, convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
-from torch import Tensor, nn
 
-from edapseg_core.geometry.views import CELL, MIN_INPUT
+from edapseg_core.geometry.views import MIN_INPUT
 from edapseg_core.networks.euler_margin import EulerProjection
 from edapseg_core.networks.feature_bank import FeatureBank
-from edapseg_core.networks.heads import resize
-from edapseg_core.networks.network import PIXEL_SCALE, Network, Normalise
+from edapseg_core.networks.network import PIXEL_SCALE, Normalise
 from edapseg_core.runtime.backends.base import OUTPUTS, block_telemetry
-from edapseg_core.runtime.model_file import UnknownRule
+from edapseg_core.training.deployed import Decoder, Deployed
 
 _OPSET = 18  # from 17, LayerNorm is one operator, which TensorRT keeps from overflowing
 LARGE = 1024  # elements; smaller tensors stay in the graph, and in FP32
-
-
-class Decoder(nn.Module):
-    """From 1 x K x h x w logits to a model file's outputs."""
-
-    def __init__(self, classes: int, rule: UnknownRule) -> None:
-        super().__init__()
-        self.rule = rule
-        # Under the threshold rule only the threshold says unknown. A slice would be slower.
-        self.handicap = nn.Buffer(torch.zeros(classes), persistent=False)
-        self.handicap[-1] = -1000 * (rule == "threshold")
-
-    def contenders(self, logits: Tensor, cells: tuple[int, int]) -> Tensor:
-        """1 x `cells` x K. In this order of steps, OpenVINO's arg-max is several times faster."""
-        return resize(logits, cells).permute(0, 2, 3, 1) + self.handicap
-
-    def forward(self, logits: Tensor, cells: tuple[int, int]) -> tuple[Tensor, Tensor]:
-        classes = self.contenders(logits, cells).argmax(dim=3)
-        probabilities = logits.softmax(dim=1)
-        if self.rule == "threshold":  # the root spends more of the 8 bits on faint suspicion
-            score = probabilities[:, -1].sqrt()
-        else:
-            score = 1 - (probabilities if self.rule == "none" else probabilities[:, :-1]).amax(
-                dim=1
-            )
-        scores = torch.stack([score, probabilities.amax(dim=1)], dim=3) * 255 + 0.49
-        return classes.float().byte(), scores.byte()  # TensorRT makes uint8 only from floats
-
-
-class Deployed(nn.Module):
-    """The whole graph of a model file."""
-
-    def __init__(self, network: Network, classes: int, rule: UnknownRule) -> None:
-        super().__init__()
-        self.network, self.decoder = network, Decoder(classes, rule)
-        self.eval()
-
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        return self.decoder(
-            self.network(pixels), (pixels.shape[1] // CELL, pixels.shape[2] // CELL)
-        )
 
 
 def trace(deployed: Deployed, multiple: int) -> onnx.ModelProto:

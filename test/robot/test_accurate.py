@@ -56,10 +56,10 @@ def test_an_exported_copy_works_offline(
 ):
     assert edapseg("export", "accurate")[0] == 0
     assert "exists already" in edapseg("export", "accurate")[2]
+    expected = accurate(frame := street.rgb[400:520, 900:1060]).semantic
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another"))
     offline(monkeypatch)
-    frame = street.rgb[400:520, 900:1060]
-    assert np.array_equal(Segmenter("accurate.edapseg")(frame).semantic, accurate(frame).semantic)
+    assert np.array_equal(Segmenter("accurate.edapseg")(frame).semantic, expected)
     with pytest.raises(EdapsegError, match=r"no route.*edapseg export accurate"):
         Segmenter("accurate")
 

@@ -180,18 +180,13 @@ def test_a_robot_that_stands_still_has_no_body(segmenter, drive):
     assert not body_in([drive[0][0]] * 8, segmenter).any()
 
 
-def test_the_real_camera_car_is_found_and_a_straight_road_is_not(segmenter, data):
-    car = body_in(
-        [cv2.resize(read_image(p), (2048, 1024)) for p in list_files(data / "amsterdam/images")],
-        segmenter,
-    )
-    assert car[98:108, 150:240].mean() > 0.9
-    assert car[:55].mean() < 0.002
-    assert car[:92, 330:].mean() < 0.02
-    assert (
-        body_in([read_image(p) for p in list_files(data / "camvid/val")[::3]], segmenter).mean()
-        < 0.01
-    )
+def test_a_real_dashboard_is_found_and_a_straight_road_is_not(segmenter, data):
+    dusk = [read_image(path) for path in sorted(data.glob("camvid/train/0001TP*"))[::2]]
+    body = body_in(dusk, segmenter)
+    assert body[-6:, -60:].mean() > 0.9
+    assert not body[:-25].any()
+    by_day = [read_image(path) for path in list_files(data / "camvid/val")[::3]]
+    assert body_in(by_day, segmenter).mean() < 0.01
 
 
 @pytest.mark.parametrize("name", ["equirect", "pinhole", "insta360", "rig"])

@@ -14,8 +14,8 @@ from edapseg_core import Segmenter
 from edapseg_core.media.images import list_files, read_image
 from edapseg_core.networks.network import Network, NetworkSettings
 from edapseg_core.runtime.model_file import TRAINABLE, ModelFile
+from edapseg_core.training.deployed import Deployed
 from edapseg_core.training.export import agreement
-from edapseg_core.training.graphs import Deployed
 
 ENCODERS = {
     "mobile": {},
@@ -65,7 +65,7 @@ def shipped():
         NetworkSettings(**model.info.network, pretrained=False), len(model.info.classes)
     )
     network.load_state_dict(safetensors.torch.load(zipfile.ZipFile(model.path).read(TRAINABLE)))
-    return Deployed(network, len(model.info.classes), model.info.unknown_rule)
+    return Deployed(network, model.info)
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,7 @@ loss: {stride: 4, class_balance: 0.2, overlap: 0.5, caution: 1, specks: 0.04}
 export:
   whole: false
   zoom: 2
+  doubt: 100
   false_alarms: 0.04
   licence: Not for commercial use, as it learnt from CamVid (CC BY-NC 4.0).
 checkpoint_every: 100
