@@ -6,6 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from edapseg_core.adaptation.blending import BlendBack
 from edapseg_core.adaptation.budget import Budget, Pace
 from edapseg_core.adaptation.camera_file import write_camera_file
 from edapseg_core.adaptation.labelling import Labelled, label_site
@@ -29,8 +30,8 @@ log = logging.getLogger(__name__)
 
 _CANDIDATES_A_MINUTE, _MOST_CANDIDATES = 40, 2000
 _LABELLING_ENDS = 0.3  # as a share of the budget
-_EXPORT_SECONDS = 55
-_EPOCHS = 800  # crops for each frame; more would only learn them by heart
+_EXPORT_SECONDS = 40
+_EPOCHS = 600  # crops for each frame; more would only learn them by heart
 _THRESHOLD_LEEWAY = 16
 
 
@@ -146,4 +147,4 @@ def _train(recipe: Recipe, labelled: Labelled, job: Job, out: Outputs, budget: B
     teacher, earlier = Path(job.teacher).stem, ModelFile(job.model).info.training_data
     note = f"those are model-labelled by {teacher}; before them, {earlier}"
     pace = Pace(budget, budget.seconds - _EXPORT_SECONDS, most)
-    fit(recipe, run, make_batches(recipe), note, [pace])
+    fit(recipe, run, make_batches(recipe), note, [pace, BlendBack(ModelFile(job.model))])

@@ -15,8 +15,8 @@ data:
   outliers: 0.5
   markings: 0.35
   transplants: 0.3
-optimiser: {learning_rate: 3.0e-4, head_factor: 1, weight_decay: 0.01, warm_up_steps: 30}
-loss: {stride: 4, class_balance: 0.2, overlap: 0.5, caution: 0.5, specks: 0.04}
+optimiser: {learning_rate: 2.5e-4, head_factor: 1, weight_decay: 0.01, warm_up_steps: 30}
+loss: {stride: 4, class_balance: 0.2, overlap: 0.5, caution: 0.5, specks: 0.01}
 export: {int8: true, false_alarms: 0.05}
 checkpoint_every: 100
 validate_every: 200000
