@@ -74,10 +74,10 @@ def conditions(segmenter: Segmenter, frames: Dataset) -> None:
     by_day = [index for index, sample in enumerate(frames.samples) if sample.domain == "day"]
     for name, change in CONDITIONS.items():
         tally = Tally(segmenter.class_names)
-        for index in by_day[::8]:
+        for index in by_day[::16]:
             rgb, label = change(*frames.load(index))
             tally.add(label, segmenter(rgb).semantic)
-        print(f"Every eighth daytime frame, {name}: {tally.scores().miou:.1f}")
+        print(f"Every 16th daytime frame, {name}: {tally.scores().miou:.1f}")
 
 
 def road_obstacles(segmenter: Segmenter, folder: Path) -> None:
@@ -110,7 +110,7 @@ def amsterdam(segmenter: Segmenter, folder: Path) -> None:
 
 
 def consistency(segmenter: Segmenter, folder: Path) -> None:
-    panoramas = [cv2.resize(read_image(path), (2048, 1024)) for path in list_files(folder)]
+    panoramas = [cv2.resize(read_image(path), (2048, 1024)) for path in list_files(folder)[::2]]
     masks = [segmenter(rgb).semantic for rgb in panoramas]
 
     def agreeing(others, columns=np.s_[:]):

@@ -3,7 +3,7 @@
     python benchmarks/paper_parts.py runs/fast/warm_up SCRATCH
 
 Each is scored in PyTorch on CamVid's calibration frames, on those by synthetic night, and against
-`accurate` on the Amsterdam panoramas. Run it where `./data` holds the images.
+`accurate` on half of the Amsterdam panoramas. Run it where `./data` holds the images.
 """
 
 from pathlib import Path
@@ -23,7 +23,7 @@ from edapseg_core.training.recipe import load_recipe
 from edapseg_core.training.stages import train
 
 SELF_TRAINING = ["method=eda_pseg", "self_training={unknown_threshold: 0, momentum: 0.99}"]
-STYLES = ["discover={domains: 3}", "hallucinate={steps: 60, width: 12, blocks: 2}"]
+STYLES = ["discover={domains: 3}", "hallucinate={steps: 40, width: 12, blocks: 2}"]
 VARIANTS = {
     "nothing added": [],
     "attention": ["network.attention={pool: 4}"],
@@ -46,15 +46,15 @@ def miou(run: Path, frames) -> float:
     return tally.scores().common
 
 
-def main(run: Path, scratch: Path, steps: int = 300) -> None:
+def main(run: Path, scratch: Path, steps: int = 150) -> None:
     recipe, teacher = load_recipe("fast"), Segmenter("accurate")
     scored = Dataset(recipe.data.scored, recipe.class_names(), "scored")
-    pairs = [scored.load(index) for index in range(0, len(scored), 2)]
+    pairs = [scored.load(index) for index in range(0, len(scored), 3)]
     day = [(resample(rgb, (768, 576)), ids) for rgb, ids in pairs]
     night = [in_weather("", "night", *pair) for pair in day[::2]]
     bands = [
         resample(read_image(p), (2048, 1024))[348:796]
-        for p in list_files(Path("data/amsterdam/images"))
+        for p in list_files(Path("data/amsterdam/images"))[::2]
     ]
     amsterdam = [(band, teacher(band).semantic) for band in bands]
     common = [

@@ -8,7 +8,9 @@ from edapseg_core.networks.heads import resize
 
 # Log-odds for each unit of cosine distance, and the distance at which they are even.
 _SUPPORT_SLOPE, _ORDINARY = 17, 0.25
-_ALONE_SLOPE, _STRANGE = 35, 0.38
+_ALONE_SLOPE, _STRANGE = 35, 0.37
+# A frame's mean distance in a place that the bank has seen, and the most that is taken off.
+_AT_HOME, _ALLOWANCE = 0.17, 0.15
 
 
 class FeatureBank(nn.Module):
@@ -22,10 +24,17 @@ class FeatureBank(nn.Module):
         self.solid = nn.Buffer(torch.ones(classes - 1))
 
     def distance(self, features: Tensor) -> Tensor:
-        """B x 1 x h x w, 0 to 2, from B x C x h x w `features` to the nearest entry."""
+        """B x 1 x h x w, 0 to 2, from B x C x h x w `features` to the nearest entry.
+
+        In a new place everything is further off. That share is taken out, or a threshold that was
+        calibrated at home would not hold there.
+        """
         patches = F.normalize(features.permute(0, 2, 3, 1), dim=3)
         nearest = F.linear(patches, self.entries).amax(dim=3)[:, None]
-        return F.avg_pool2d(1 - nearest.float(), 5, 1, 2, count_include_pad=False)
+        distance = F.avg_pool2d(1 - nearest.float(), 5, 1, 2, count_include_pad=False)
+        return distance - (distance.mean(dim=(2, 3), keepdim=True) - _AT_HOME).clamp(
+            0.0, _ALLOWANCE
+        )
 
     def forward(self, logits: Tensor, features: Tensor) -> Tensor:
         """B x K x H x W `logits`, with the last, unknown, raised or lowered by the distance."""

@@ -1,28 +1,24 @@
 """Choosing the unknown threshold for a stated rate of false alarms."""
 
-import cv2
 import numpy as np
 
 from edapseg_core.evaluation.dataset import Dataset
-from edapseg_core.labels import UNOBSERVED, membership
+from edapseg_core.labels import UNKNOWN, membership
 from edapseg_core.runtime import Segmenter
-
-_CLEARANCE = 3  # pixels; labels are loose at the edge of the ground
 
 
 def calibrate_threshold(segmenter: Segmenter, dataset: Dataset, false_alarms: float) -> int:
     """The lowest threshold at which at most `false_alarms` of frames mark their labelled road.
 
-    Without a class of that name, all ground counts. Sidewalks' labels take in real clutter.
+    Sidewalks' labels take in real clutter. Without a road all ground counts, and without that
+    every known class.
     """
-    names = segmenter.model.info.ground
-    ground = membership(dataset.class_names, ["road"] if "road" in names else names).view(np.uint8)
+    names, ground = dataset.class_names, segmenter.model.info.ground
+    clean = membership(names, ["road"] if "road" in ground else ground or set(names) - {UNKNOWN})
     peaks = []
-    for index in range(len(dataset)):
-        rgb, label = dataset.load(index)
-        clear = cv2.erode(ground.take(label), np.ones((_CLEARANCE,) * 2, np.uint8)).view(bool)
-        if not ground.any():  # a class list without ground: any known class is clean
-            clear = label < len(dataset.class_names) - 1
+    for rgb, label in map(dataset.load, range(len(dataset))):
         result = segmenter(rgb)
-        peaks.append(result.unknown_score[clear & (result.semantic != UNOBSERVED)].max(initial=0))
+        # By cells, as the threshold sees them; `unknown_score` has its peaks smoothed off.
+        score = result.view.expand(result.cell_scores[..., 0], 0)
+        peaks.append(score[clean.take(label)].max(initial=0))
     return int(np.sort(peaks)[::-1][int(false_alarms * len(peaks))])

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
 
@@ -33,6 +34,11 @@ def test_it_segments_the_street(accurate, street):
         > 0.95
     )
     assert np.mean(result.unknown[street.labels == 11] == 255) > 0.7
+
+
+@pytest.mark.parametrize("size", [(16, 16), (4000, 60), (200, 900)])
+def test_its_engines_pass_the_probe_at_odd_sizes(accurate, street, size):
+    assert accurate(cv2.resize(street.rgb, size)).semantic.shape == size[::-1]
 
 
 def test_it_needs_no_pytorch(accurate):

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -156,7 +157,8 @@ def test_bench_gives_parameters_macs_and_a_rate(edapseg):
 
 def test_doctor_checks_each_backend(edapseg):
     out = edapseg("doctor", "--size", "640x480")[1]
-    assert "ok      onnxruntime (fp32) has an engine for 640x480 that passes the probe" in out
+    assert re.search(r"ok +\w+ \(\w+\) has an engine for 640x480 that passes the probe", out)
+    assert all(name in out for name in ("openvino", "onnxruntime"))
 
 
 def test_doctor_finds_the_usual_traps(edapseg, monkeypatch, tmp_path):

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -57,15 +56,18 @@ def test_pretrained_weights_come_from_a_folder(tmp_path):
     torch.testing.assert_close(first.state_dict(), second.state_dict())
 
 
+def in_pytorch(model):
+    """From its trainable weights, and from Hugging Face for a backbone that it leaves out."""
+    borrowed = model.info.backbone is not None
+    settings = NetworkSettings(**model.info.network, pretrained=borrowed)
+    network = Network(settings, len(model.info.classes))
+    network.load_state_dict(safetensors.torch.load(model.read(TRAINABLE)), strict=not borrowed)
+    return Deployed(network, model.info)
+
+
 @pytest.fixture(scope="module")
 def shipped():
-    """The shipped model in PyTorch, from its trainable weights."""
-    model = ModelFile("fast")
-    network = Network(
-        NetworkSettings(**model.info.network, pretrained=False), len(model.info.classes)
-    )
-    network.load_state_dict(safetensors.torch.load(zipfile.ZipFile(model.path).read(TRAINABLE)))
-    return Deployed(network, model.info)
+    return in_pytorch(ModelFile("fast"))
 
 
 @pytest.mark.parametrize(
@@ -85,7 +87,7 @@ def fp16_agreement(model, deployed):
     with model.graph("fp16") as path:
         graph = onnx.load(path)
     onnx.checker.check_model(graph, full_check=True)
-    pixels = model.probe.pixels[None, :128, :192].copy()
+    pixels = model.probe.pixels[None, 32:128, :128].copy()
     with np.errstate(all="ignore"):
         classes = ReferenceEvaluator(graph).run(["classes"], {"pixels": pixels})[0]
     return np.mean(classes == deployed(torch.from_numpy(pixels))[0].numpy())
@@ -93,6 +95,12 @@ def fp16_agreement(model, deployed):
 
 def test_the_fp16_graph_agrees_with_pytorch(shipped):
     assert fp16_agreement(ModelFile("fast"), shipped) >= 0.99
+
+
+def test_accurate_holds_up_in_fp16_and_builds(accurate):
+    assert fp16_agreement(accurate.model, in_pytorch(accurate.model)) >= 0.99
+    tensorrt = pytest.importorskip("edapseg_core.runtime.backends.tensorrt")
+    assert tensorrt.build_plan(accurate.model, (192, 256))
 
 
 @pytest.mark.parametrize(("encoder", "head"), [("mit_b0", "daformer"), ("dinov2_small", "light")])

@@ -16,5 +16,5 @@ hints: {}
 warm_up: {steps: 6500, optimiser: {learning_rate: 1.2e-3, decay_power: 0.5}}
 distillation: {teacher: accurate, share: 0.4}
 streets: {share: 0.05}
-export: {whole: true, int8: true, zoom: 1.6, false_alarms: 0.08}
+export: {whole: true, int8: true, zoom: 1.6, doubt: 20, false_alarms: 0.1}
 checkpoint_every: 500
