@@ -76,7 +76,7 @@ def _encode(frames: Iterator[av.VideoFrame], path: str, source: Any) -> None:
         stream: Any = container.add_stream(
             "libx264", source.guessed_rate or 30, {"preset": "ultrafast"}
         )
-        stream.width, stream.height = first.width, first.height
+        stream.codec_context.width, stream.codec_context.height = first.width, first.height
         if first.time_base:
             stream.codec_context.time_base = first.time_base
         container.mux(stream.encode(first))

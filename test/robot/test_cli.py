@@ -104,8 +104,7 @@ def test_a_mistake_gets_one_line(edapseg, arguments, message):
 
 def test_a_video_gives_masks_and_an_overlay_video(edapseg, segmenter, small):
     with av.open("drive.mp4", "w") as container:
-        stream = container.add_stream("libx264", 12, {"crf": "10"})
-        stream.width, stream.height = 640, 320
+        stream = container.add_stream("libx264", 12, {"crf": "10"}, width=640, height=320)
         for step in range(6):
             container.mux(
                 stream.encode(av.VideoFrame.from_ndarray(np.roll(small, 80 * step, 1), "rgb24"))
@@ -142,10 +141,10 @@ def test_evaluate_scores_each_domain_and_keeps_names_as_text(edapseg, street):
 
 
 def test_the_shipped_models_scores(edapseg, data):
-    assert json.loads(edapseg("evaluate", f"camvid:{data}/camvid", "--json")[1])["miou"] >= 55
+    assert json.loads(edapseg("evaluate", f"camvid:{data}/camvid", "--json")[1])["miou"] >= 61
     assert (
         json.loads(edapseg("evaluate", f"road_obstacles:{data}/road_obstacles", "--json")[1])["ap"]
-        >= 70
+        >= 85
     )
 
 
