@@ -91,7 +91,7 @@ def _silhouette(
             ends = (np.array([start * 0.5 - (0, 0.4), end]) * radius + (x, y)).astype(int).tolist()
             cv2.line(mask, *ends, (255,), round(radius * random.uniform(0.12, 0.35)), cv2.LINE_AA)
     if radius > 10 and random.random() < 0.5:  # a natural, bumpy outline
-        lumps = int(len(mask) / radius * random.uniform(2, 4))
+        lumps = 2 + int(len(mask) / radius * random.uniform(2, 4))
         noise = cv2.resize(random.integers(256, size=(lumps, lumps), dtype=np.uint8), size[::-1])
         soft = cv2.blur(mask, (int(radius / 2),) * 2)
         return cv2.compare(soft, noise // 2 + 64, cv2.CMP_GT)

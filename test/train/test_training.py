@@ -140,7 +140,7 @@ def test_the_shipped_recipes_from_teacher_to_student(edapseg, in_trees, tiny):
     student = [
         "network.encoder=mobile_lite",
         "distillation={teacher: large.edapseg, min_confidence: 0}",
-        "hints={encoder: mobile, pretrained: false}",
+        "hints={encoder: mobile, pretrained: false, scale: 1}",
     ]
     assert edapseg("train", "fast", *settings, *student, "--out", "run")[0] == 0
     assert len(list(Path("run/model_labelled/masks").iterdir())) == 4
