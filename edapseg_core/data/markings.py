@@ -8,7 +8,8 @@ _GLYPHS = list("ABDEKOPRSTUWXY023458&%@<>#")
 
 def paint_markings(rgb: np.ndarray, on_ground: np.ndarray, random: np.random.Generator) -> None:
     """Dashes and symbols, in place. `rgb` is S x S x 3 uint8, and `on_ground` S x S bool."""
-    spots, mask = np.flatnonzero(on_ground), np.zeros(on_ground.shape, np.uint8)
+    spots = np.flatnonzero(on_ground)
+    mask: np.ndarray = np.zeros(on_ground.shape, np.uint8)
     for _ in range(random.integers(1, 5) if spots.size else 0):
         y, x = divmod(int(random.choice(spots)), on_ground.shape[1])
         (_dash if random.random() < 0.55 else _symbol)(mask, x, y, random)

@@ -45,7 +45,9 @@ def paste_outliers(
         patch = rgb[box].astype(np.float32)
         if random.random() < 0.25:
             # Shadows and stains have odd outlines too, and are no obstacle.
-            surface = patch * (random.uniform(0.45, 1.25) + random.uniform(-0.04, 0.04, 3))
+            surface: np.ndarray = patch * (
+                random.uniform(0.45, 1.25) + random.uniform(-0.04, 0.04, 3)
+            )
             alpha = alpha * on_ground[box][..., None]
         else:
             surface = cv2.GaussianBlur(
@@ -89,7 +91,14 @@ def _silhouette(
     if radius > 10 and random.random() < 0.3:  # legs, handles, a tail
         for start, end in random.uniform((-0.8, -1.2), (0.8, 0.9), (random.integers(1, 5), 2, 2)):
             ends = (np.array([start * 0.5 - (0, 0.4), end]) * radius + (x, y)).astype(int).tolist()
-            cv2.line(mask, *ends, (255,), round(radius * random.uniform(0.12, 0.35)), cv2.LINE_AA)
+            cv2.line(
+                mask,
+                ends[0],
+                ends[1],
+                (255,),
+                round(radius * random.uniform(0.12, 0.35)),
+                cv2.LINE_AA,
+            )
     if radius > 10 and random.random() < 0.5:  # a natural, bumpy outline
         lumps = 2 + int(len(mask) / radius * random.uniform(2, 4))
         noise = cv2.resize(random.integers(256, size=(lumps, lumps), dtype=np.uint8), size[::-1])

@@ -33,7 +33,7 @@ def decode_image(
 ) -> np.ndarray:
     """H x W x 3 uint8 RGB, upright by its EXIF tag, whatever the file's depth and channels."""
     image = _decode(content, origin, at_least)
-    if image.getexif():
+    if image.format != "TIFF" and image.getexif():  # Pillow turns a TIFF as it loads
         image = ImageOps.exif_transpose(image)
     if image.mode == "F":
         raise InputError(
