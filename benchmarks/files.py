@@ -113,7 +113,7 @@ def frame_sizes(picture: np.ndarray) -> None:
 
 
 def against_the_floor(
-    scratch: Path, frames: list[np.ndarray], few: int = 10, many: int = 310
+    scratch: Path, frames: list[np.ndarray], few: int = 10, many: int = 160
 ) -> None:
     """The difference between two lengths leaves the start-up out."""
     cv2.setNumThreads(1)
