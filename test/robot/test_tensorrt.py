@@ -54,7 +54,9 @@ def plan_in_use():
         patch.object(tensorrt.trt, "Runtime") as runtime,
     ):
         runtime.return_value.deserialize_cuda_engine = bytes
-        return tensorrt.TensorRTBackend(SimpleNamespace(digest="1"), None).compile((32, 32))
+        return tensorrt.TensorRTBackend(
+            SimpleNamespace(info=SimpleNamespace(backbone=None), digest="1"), None
+        ).compile((32, 32))
 
 
 SECOND_PROCESS = f"""
