@@ -8,12 +8,12 @@ from lightning import Callback, Trainer
 
 from edapseg_core.runtime.model_file import TRAINABLE, ModelFile
 
-_NEW_SHARE = 0.42
+_NEW_SHARE = 0.25
 
 
 class BlendBack(Callback):
     """Trained on one site alone, a network forgets every other road and obstacle. Between the old
-    weights and the new it keeps them, and is better on the site than at either end."""
+    weights and the new it keeps nearly all of them, and most of its gain on the site."""
 
     def __init__(self, start: ModelFile) -> None:
         self.start = start
