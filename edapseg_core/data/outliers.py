@@ -68,7 +68,8 @@ def forgive_faint(rgb: np.ndarray, ids: np.ndarray, unknown_id: int) -> None:
     if (unknown := ids == unknown_id).any():
         small = cv2.blur(unknown * np.uint8(255), (21, 21)) < 64
         contrast = cv2.absdiff(cv2.blur(rgb, (3, 3)), cv2.blur(rgb, (21, 21)))
-        ids[unknown & small & (cv2.inRange(contrast, (0, 0, 0), (_FAINT,) * 3) > 0)] = UNOBSERVED
+        specks = np.nonzero(unknown & small)
+        ids[specks] = np.where(contrast[specks].max(axis=-1) > _FAINT, unknown_id, UNOBSERVED)
 
 
 def _silhouette(
