@@ -11,9 +11,9 @@ from typing_extensions import NotRequired
 
 from edapseg_core.data.crops import CropSampler, CropSettings, Window, fit
 from edapseg_core.data.distortions import distort
-from edapseg_core.data.markings import paint_markings
+from edapseg_core.data.ground import paint_markings, resurface
 from edapseg_core.data.mixing import paste_bodywork, transplant
-from edapseg_core.data.outliers import forgive_faint, paste_outliers
+from edapseg_core.data.outliers import forgive_faint, paste_outliers, paste_trimmings
 from edapseg_core.evaluation.dataset import Dataset, DatasetSettings
 from edapseg_core.geometry.views import resample
 from edapseg_core.labels import GROUND, UNKNOWN, UNOBSERVED, membership
@@ -30,7 +30,8 @@ class DataSettings(Settings):
     crop: CropSettings = CropSettings()
     distort: bool = False
     outliers: float = Field(default=0, ge=0, le=1)  # the share of crops that get pasted objects
-    markings: float = Field(default=0, ge=0, le=1)  # the share that gets road paint
+    markings: float = Field(default=0, ge=0, le=1)  # the share that gets paint or covers
+    paving: float = Field(default=0, ge=0, le=1)  # the share whose ground gets another surface
     transplants: float = Field(default=0, ge=0, le=1)  # the share that gets another's object
     movable: tuple[str, ...] = ("pole", "sign", "fence", "car", "person", "cyclist", UNKNOWN)
     bodywork: float = Field(default=0, ge=0, le=1)  # the share that gets a bonnet, as a car
@@ -111,12 +112,15 @@ class TrainingBatches(torch.utils.data.Dataset[Batch]):
         donors = [(rgb.copy(), ids.copy()) for rgb, ids in zip(images, labels, strict=True)]
         for index, (rgb, ids) in enumerate(zip(images, labels, strict=True)):
             on_ground, donor = ground.take(ids), donors[index - 1]
+            if random.random() < settings.paving:
+                resurface(rgb, on_ground, random)
             if random.random() < settings.markings:
                 paint_markings(rgb, on_ground, random)
             if random.random() < settings.transplants:
                 toppled = names.index(UNKNOWN) if random.random() < settings.outliers else None
                 transplant(rgb, ids, donor, movable, on_ground, random, toppled)
             if random.random() < settings.outliers:
+                paste_trimmings(rgb, movable.take(ids), donor[0], random)
                 paste_outliers(rgb, ids, donor[0], ground, names.index(UNKNOWN), random)
             if random.random() < settings.bodywork and "car" in names:
                 paste_bodywork(rgb, ids, names.index("car"), random)

@@ -15,10 +15,12 @@ def shift_colours(rgb: np.ndarray, random: np.random.Generator, strength: float 
 
 
 def distort(rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """A colour shift, and now and then darkness, blur, sharpening, noise or JPEG artefacts."""
+    """A colour shift, and now and then night, fog, blur, sharpening, noise or JPEG artefacts."""
     rgb = shift_colours(rgb, random)
     if dark := random.random() < 0.1:
         rgb = _by_lamplight(rgb, random)
+    elif random.random() < 0.06:
+        rgb = _in_haze(rgb, random)
     if random.random() < 0.1:
         rgb = _shaken(rgb, random)
     if random.random() < 0.4:
@@ -45,6 +47,13 @@ def _by_lamplight(rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:
     tint = np.array([1, 0.72, 0.4]) ** random.uniform(-0.5, 1.3)
     light = (pools * tint * random.uniform(0.2, 0.7)).astype(np.float32)
     return cv2.multiply(rgb, cv2.resize(light, rgb.shape[1::-1]), dtype=cv2.CV_8U)
+
+
+def _in_haze(rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Uneven, and thicker upwards, where things are further away."""
+    depth = random.uniform(0.7, 1.3, (4, 4)) * np.linspace(1, random.uniform(0.2, 1), 4)[:, None]
+    clear = cv2.resize(np.exp(-random.uniform(0.3, 1.3) * depth, dtype="f4"), rgb.shape[1::-1])
+    return cv2.blendLinear(rgb, np.full_like(rgb, random.integers(150, 240)), clear, 1 - clear)
 
 
 def _shaken(rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:

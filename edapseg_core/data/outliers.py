@@ -10,7 +10,7 @@ _RADIUS, _SPECK_RADIUS = (8, 130), (2.5, 7)  # pixels, drawn log-uniformly
 # A radius over the depth below the horizon is a size in camera heights. Below the first it is
 # litter, to be driven over, and above the second an obstacle.
 _LITTER, _OBSTACLE = 0.022, 0.035
-_FAINT = 12  # grey levels
+_CONTRAST, _FAINT = 16, 12  # grey levels: when pasted, and after the distortions
 
 
 def paste_outliers(
@@ -26,7 +26,7 @@ def paste_outliers(
     `donor` is another crop, which lends its texture; `ground` is 256 bool by class id.
     """
     on_ground = ground.take(ids)
-    spots = np.flatnonzero(on_ground)
+    spots, light = np.flatnonzero(on_ground), random.normal((0, -0.6), (0.6, 0.3))
     radii = [_RADIUS] * random.integers(1, 3) + [_SPECK_RADIUS] * random.integers(1, 5)
     for limits in radii if spots.size else ():
         draws = 2 if limits == _SPECK_RADIUS else 1  # specks lie further away
@@ -35,32 +35,41 @@ def paste_outliers(
         horizon = spots[0] // ids.shape[1] or -len(ids) // 3
         size = radius / max(y - horizon, 1)
         shape = _silhouette(ids.shape, x, y, radius, random)
-        left, top, width, height = cv2.boundingRect(shape)
-        if not width:
+        if not shape.any():
             continue
-        box = np.s_[max(top - 3, 0) : top + height + 3, max(left - 3, 0) : left + width + 3]
-        # As soft as an enlarged photograph, or a crisp edge would give every pasted object away.
-        softness = random.uniform(0.4, min(2, 0.6 + radius / 10))
-        alpha = cv2.GaussianBlur(shape[box], (7, 7), softness)[..., None] / np.float32(255)
-        patch = rgb[box].astype(np.float32)
-        if random.random() < 0.25:
+        box, alpha, softness = _cut_out(shape, radius, random)
+        patch, inside = rgb[box].astype(np.float32), shape[box] > 127
+        if random.random() < 0.2:
             # Shadows and stains have odd outlines too, and are no obstacle.
-            surface: np.ndarray = patch * (
-                random.uniform(0.45, 1.25) + random.uniform(-0.04, 0.04, 3)
-            )
+            surface = patch * (random.uniform(0.45, 1.1) + random.uniform(-0.04, 0.04, 3))
             alpha = alpha * on_ground[box][..., None]
         else:
-            surface = cv2.GaussianBlur(
-                _surface(donor, alpha.shape[1::-1], random), (5, 5), softness / 2
-            )
-            contrast = 3 * (14 if radius > _SPECK_RADIUS[1] else 24)
-            if np.abs(surface - patch)[shape[box] > 127].sum() < contrast * np.sum(
-                shape[box] > 127
-            ):
+            surface = _surface(donor, alpha.shape[1::-1], random)
+            surface *= _rounded(alpha, radius, light, random)
+            surface = cv2.GaussianBlur(surface, (5, 5), softness / 2)
+            if np.abs(surface - patch)[inside].sum() < 3 * _CONTRAST * inside.sum():
                 continue  # it would look like what it covers
             if size > _LITTER:
-                ids[box][shape[box] > 127] = unknown_id if size > _OBSTACLE else UNOBSERVED
+                patch *= 1 - _shadow(alpha, radius, light, random) * on_ground[box][..., None]
+                ids[box][inside] = unknown_id if size > _OBSTACLE else UNOBSERVED
         rgb[box] = np.clip(patch + alpha * (surface - patch), 0, 255)
+
+
+def paste_trimmings(
+    rgb: np.ndarray, on_objects: np.ndarray, donor: np.ndarray, random: np.random.Generator
+) -> None:
+    """Reflectors, lamps and bags, in place: a speck on a known object is a part of that object.
+
+    `rgb` and `donor` are S x S x 3 uint8, and `on_objects` S x S bool.
+    """
+    spots = np.flatnonzero(on_objects)
+    for spot in random.choice(spots, min(spots.size // 300, random.integers(1, 6))):
+        y, x = divmod(int(spot), rgb.shape[1])
+        radius = random.uniform(*_SPECK_RADIUS)
+        if (shape := _silhouette(on_objects.shape, x, y, radius, random) * on_objects).any():
+            box, alpha, _ = _cut_out(shape, radius, random)
+            surface = _surface(donor, alpha.shape[1::-1], random)
+            rgb[box] = np.clip(rgb[box] + alpha * (surface - rgb[box]), 0, 255)
 
 
 def forgive_faint(rgb: np.ndarray, ids: np.ndarray, unknown_id: int) -> None:
@@ -108,14 +117,50 @@ def _silhouette(
     return mask
 
 
+def _cut_out(
+    shape: np.ndarray, radius: float, random: np.random.Generator
+) -> tuple[tuple[slice, slice], np.ndarray, float]:
+    """A box around `shape` with room for a shadow, its h x w x 1 opacity, and its edge's blur."""
+    (left, top, width, height), room = cv2.boundingRect(shape), 3 + int(radius / 3)
+    box = np.s_[max(top - 3, 0) : top + height + room, max(left - room, 0) : left + width + room]
+    # As soft as an enlarged photograph, or a crisp edge would give every pasted object away.
+    softness = random.uniform(0.4, min(2, 0.6 + radius / 10))
+    alpha = cv2.GaussianBlur(shape[box], (7, 7), softness)[..., None] / np.float32(255)
+    return box, alpha, softness
+
+
+def _rounded(
+    alpha: np.ndarray, radius: float, light: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """h x w x 1 brightness of a body that is lit from `light` (x, y). Paint has no such shading."""
+    reach = 2 * int(radius * random.uniform(0.2, 0.7)) + 3
+    dome = cv2.blur(alpha, (reach, reach), borderType=cv2.BORDER_CONSTANT)
+    facing = light[0] * cv2.Sobel(dome, -1, 1, 0) + light[1] * cv2.Sobel(dome, -1, 0, 1)
+    return np.clip(1 - facing * (reach / 8 * random.uniform(0, 0.6)), 0.4, 1.2)[..., None]
+
+
+def _shadow(
+    alpha: np.ndarray, radius: float, light: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """h x w x 1, 0 to 1: how much light the ground loses at the foot of `alpha`."""
+    foot = np.flatnonzero(alpha.max(axis=(1, 2)) > alpha.max() / 2)[-1]
+    squash, drop = random.uniform(0.15, 0.4), 1 + 0.1 * radius * random.random()
+    fall = np.array([[1, 0, -0.2 * radius * light[0]], [0, squash, foot * (1 - squash) + drop]])
+    cast = cv2.blur(cv2.warpAffine(alpha, fall, alpha.shape[1::-1]), (2 + int(radius / 6),) * 2)
+    return cast[..., None] * max(0, random.uniform(-0.2, 0.7))
+
+
 def _surface(donor: np.ndarray, size: tuple[int, int], random: np.random.Generator) -> np.ndarray:
     """h x w x 3 float32: a turned and recoloured piece of `donor`, or a shaded plain colour."""
     side = int(random.integers(12, len(donor) // 2))
     top, left = random.integers(len(donor) - side, size=2)
     piece = np.rot90(donor[top : top + side, left : left + side], int(random.integers(4)))
     texture = cv2.resize(np.ascontiguousarray(piece), size)
-    if random.random() < 0.2:  # tyres, sacks and fur
+    if random.random() < 0.17:  # tyres, sacks and fur
         return texture * np.float32(random.uniform(0.05, 0.4))
+    if random.random() < 0.3:  # white or bright plastic
+        colour = random.uniform(190, 255) - random.uniform(0, random.choice([20, 20, 220]), 3)
+        return (colour + (texture - texture.mean()) * random.uniform(0, 0.5)).astype(np.float32)
     if random.random() < 0.45:
         return shift_colours(texture[..., random.permutation(3)], random, 2.5).astype(np.float32)
     paint = random.uniform(0, 255, 3)

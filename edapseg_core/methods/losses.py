@@ -6,6 +6,8 @@ from torch import Tensor
 
 from edapseg_core.labels import UNOBSERVED
 
+_WORST_PIXELS = 4
+
 
 def dice(logits: Tensor, labels: Tensor) -> Tensor:
     """One minus the soft overlap, averaged over the labelled classes, which is close to mIoU."""
@@ -36,3 +38,14 @@ def missed_specks(logits: Tensor, labels: Tensor) -> Tensor:
     neighbours = F.avg_pool2d(unknown[:, None], 9, 1, 4, divisor_override=1)[:, 0]
     weights = unknown / neighbours.clamp(min=1) ** 1.5
     return ((logits.logsumexp(dim=1) - logits[:, -1]) * weights).sum() / len(labels)
+
+
+def false_specks(logits: Tensor, labels: Tensor) -> Tensor:
+    """Cross-entropy on the few pixels of each crop that are most wrongly unknown, the last class.
+
+    One such pixel stops a robot, and the mean over a crop does not notice it.
+    """
+    unsure = (labels >= logits.shape[1] - 1).float()
+    known = 1 - F.max_pool2d(unsure[:, None], 5, 1, 2)[:, 0]  # outlines are blurred
+    odds = logits[:, -1] - logits[:, :-1].logsumexp(dim=1)
+    return (F.softplus(odds) * known).flatten(1).topk(_WORST_PIXELS).values.mean()

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from edapseg_core.data.batches import Batch
 from edapseg_core.errors import EdapsegError
 from edapseg_core.labels import GROUND, UNKNOWN, UNOBSERVED, membership
-from edapseg_core.methods.losses import dice, ground_on_obstacles, missed_specks
+from edapseg_core.methods.losses import dice, false_specks, ground_on_obstacles, missed_specks
 from edapseg_core.networks.generator import Generator
 from edapseg_core.networks.heads import resize
 from edapseg_core.networks.network import Network
@@ -40,6 +40,7 @@ class LossSettings(Settings):
     overlap: NonNegativeFloat = 0  # the weight of a Dice loss
     caution: NonNegativeFloat = 0  # the weight of a loss on obstacles called ground
     specks: NonNegativeFloat = 0  # the weight of a loss on small unknown objects
+    alarms: NonNegativeFloat = 0  # the weight of a loss on each crop's worst false alarm
 
 
 class Supervised(LightningModule):
@@ -83,6 +84,8 @@ class Supervised(LightningModule):
             losses["caution"] = settings.caution * ground_on_obstacles(known, labels, self.ground)
         if settings.specks and UNKNOWN in self.class_names:
             losses["specks"] = settings.specks * missed_specks(logits, labels)
+        if settings.alarms and UNKNOWN in self.class_names:
+            losses["alarms"] = settings.alarms * false_specks(logits, labels)
         return losses
 
     def thin(self, maps: Tensor) -> Tensor:

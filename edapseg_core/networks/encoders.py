@@ -54,24 +54,37 @@ class Mobile(Encoder):
 
 
 class MobileLite(Mobile):
-    """With the stronger half of the stem's filters. As it needs no mean taken off, an INT8 graph
-    feeds it the camera's bytes. Together these save a fifth of the time."""
+    """With only the stronger filters of its widest layers. As it needs no mean taken off, an INT8
+    graph feeds it the camera's bytes. Together these save a third of the time."""
 
     centred = False
 
     def __init__(self, pretrained: Pretrained) -> None:
         super().__init__(pretrained)
-        layers: Any = (*self.stem, self.get_submodule("stages.0.0.conv"))
-        first, norm, second = layers
-        with torch.no_grad():
-            strength = norm.weight.abs() * second.weight.square().sum((0, 2, 3)).sqrt()
-            kept = strength.topk(len(strength) // 2).indices
-            first.weight = nn.Parameter(first.weight[kept])
-            second.weight = nn.Parameter(second.weight[:, kept])
-        first.out_channels = second.in_channels = len(kept)
-        narrow = nn.BatchNorm2d(len(kept))
-        narrow.load_state_dict({k: v[kept] if v.ndim else v for k, v in norm.state_dict().items()})
-        self.stem = nn.Sequential(first, narrow, nn.ReLU(inplace=True))
+        stages: Any = self.stages
+        _narrow(self.stem, stages[0][0].conv, 16)
+        _narrow(stages[1][0], stages[1][1].conv, 64)
+        blocks = [*stages[2], *stages[3]]
+        for block, width in zip(blocks, (128, 160, 160, 256, 384, 320, 320, 256), strict=True):
+            _narrow(nn.Sequential(block.pw_exp, block.dw_mid), block.pw_proj.conv, width)
+
+
+@torch.no_grad()
+def _narrow(producer: nn.Module, consumer: nn.Conv2d, width: int) -> None:
+    """Keep the `width` channels of `producer` that count for most in `consumer`."""
+    layers: Any = [m for m in producer.modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d)]
+    strength = layers[-1].weight.abs() * consumer.weight.square().sum((0, 2, 3)).sqrt()
+    kept = strength.topk(width).indices
+    consumer.weight.data, consumer.in_channels = consumer.weight[:, kept], width
+    for layer in layers:
+        for tensor in layer.state_dict(keep_vars=True).values():
+            tensor.data = tensor[kept] if tensor.ndim else tensor
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.num_features = width
+        elif layer.groups > 1:
+            layer.in_channels = layer.out_channels = layer.groups = width
+        else:
+            layer.out_channels = width
 
 
 class Timm(Encoder):

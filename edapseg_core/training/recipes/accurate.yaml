@@ -25,11 +25,12 @@ data:
     rare_classes: {temperature: 0.3, image_pixels: 800, crop_pixels: 400}
   distort: true
   outliers: 0.5
-  markings: 0.35
+  paving: 0.25
+  markings: 0.4
   transplants: 0.3
   bodywork: 0.08
 optimiser: {learning_rate: 5.0e-4, head_factor: 3, weight_decay: 0.02, warm_up_steps: 20}
-loss: {stride: 4, class_balance: 0.2, overlap: 0.5, caution: 1, specks: 0.04}
+loss: {stride: 4, class_balance: 0.2, overlap: 0.5, caution: 0.5, specks: 0.04, alarms: 0.04}
 export:
   whole: false
   zoom: 2

@@ -10,7 +10,7 @@ data:
   crop: {size: 288, zoom: [0.6, 1.35]}
   outliers: 0.5
   bodywork: 0.03
-loss: {caution: 0.5, specks: 0.01}
+loss: {class_balance: 0.1, caution: 0.3, specks: 0.03, alarms: 0.03}
 optimiser: {learning_rate: 9.0e-4, head_factor: 2, weight_decay: 0.05, warm_up_steps: 100}
 hints: {}
 warm_up: {steps: 6500, optimiser: {learning_rate: 1.2e-3, decay_power: 0.5}}

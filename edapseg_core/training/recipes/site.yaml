@@ -13,7 +13,8 @@ data:
     rare_classes: {temperature: 0.3, image_pixels: 400, crop_pixels: 300}
   distort: true
   outliers: 0.5
-  markings: 0.35
+  paving: 0.25
+  markings: 0.4
   transplants: 0.3
 optimiser: {learning_rate: 2.5e-4, head_factor: 1, weight_decay: 0.01, warm_up_steps: 30}
 loss: {stride: 4, class_balance: 0.2, overlap: 0.5, caution: 0.5, specks: 0.01}
