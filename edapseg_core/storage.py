@@ -23,8 +23,7 @@ def cache_folder(name: str) -> Path:
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or new folder, which becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".partial-{uuid.uuid4().hex[:8]}")
-    scratch.mkdir()
+    (scratch := _scratch_beside(path)).mkdir()
     try:
         yield scratch / path.name
         (scratch / path.name).replace(path)
@@ -33,8 +32,14 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    with atomic(path) as scratch:
+    """Without the folder of `atomic`, which costs more than a small file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = _scratch_beside(path)
+    try:
         scratch.write_bytes(content)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
 
 
 def make_once(folder: Path, make: Callable[[Path], object]) -> Path:
@@ -60,3 +65,7 @@ def refuse_existing(*paths: Path) -> None:
     for path in paths:
         if path.exists():
             raise InputError(f"{path} exists already; remove it, or choose another --out.")
+
+
+def _scratch_beside(path: Path) -> Path:
+    return path.with_name(f".partial-{uuid.uuid4().hex[:8]}")

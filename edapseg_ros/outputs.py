@@ -13,7 +13,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from edapseg_core import Result, Segmenter
 from edapseg_core.geometry.camera import load_camera
-from edapseg_core.geometry.views import Frames, View
+from edapseg_core.geometry.views import Frames
 from edapseg_core.labels import UNKNOWN
 from edapseg_core.media.encodings import to_rgb
 from edapseg_core.media.frame_sets import FrameSet, stamp_of
@@ -49,7 +49,6 @@ class Outputs:
             self.segmenter, parameters.drivable, parameters.range_max or None
         )
         self.active = False
-        self._view: View | None = None
         self._messages, self._check = Messages(make_message, parameters.ground_frame), FrameCheck()
 
         latched = {
@@ -86,18 +85,19 @@ class Outputs:
             for message, topic in zip(frame_set.messages, topics, strict=True)
         ]
         self.segmenter.camera = frame_set.camera
+        engines = self.segmenter.backend.engines_built
         result, stamp = self.segmenter(frames), stamp_of(first)
+        built_engine = self.segmenter.backend.engines_built > engines
 
         # The scan goes first: it is small, and the robot is waiting for it.
         if fault := self._fault(frames, result, stamp):
             # Nav2 notices a blind camera only when scans stop.
-            if fault != "stale" or result.view is self._view:  # a new view waits for its engine
+            if fault != "stale" or not built_engine:
                 self._diagnostics.error(f"{_FAULTS[fault]} No scan or costmap is published.")
         elif not self.navigator.missing():
             captured = stamp - round(self.parameters.camera_latency * 1e9)
             self._publish(self._messages.navigation(wanted, result, self.navigator, captured))
-        if result.view is not self._view:
-            self._view = result.view
+        if built_engine:
             _LIBC.malloc_trim(0)  # gives back what building the engine used
         self._publish(self._messages.images(wanted, result, stamp, first.header.frame_id))
         self._diagnostics.processed(

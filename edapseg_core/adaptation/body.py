@@ -44,12 +44,12 @@ def find_body(
 
     # A body grows from the lower edge of what the camera sees.
     edge = np.vstack([~observed[1:], np.ones_like(observed[:1])])
-    count, regions = connected(_closed(candidates))
+    _, regions = connected(_closed(candidates))
     body, near_steady = np.zeros_like(observed), _grown(steady, 2)
-    for region in (regions == number for number in range(1, count)):
+    for region in (regions == number for number in np.unique(regions[edge]) if number):
         rim = region & _grown(~region, 1)
         evidence = max(fixed[region].mean(), near_steady[rim].mean() if rim.any() else 0)
-        if (region & edge).any() and evidence > 0.25 and region.any(axis=1).sum() > _MARGIN:
+        if evidence > 0.25 and region.any(axis=1).sum() > _MARGIN:
             body |= region
     body = _grown(_filled(body), _MARGIN) & observed
     return body if body.sum() < _LARGEST * observed.sum() else np.zeros_like(body)

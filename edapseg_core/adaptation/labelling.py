@@ -17,7 +17,7 @@ from edapseg_core.geometry.view_choice import make_view
 from edapseg_core.geometry.views import Band, Size, enlarge, resample
 from edapseg_core.labels import UNOBSERVED
 from edapseg_core.media.images import read_image, read_label, write_image
-from edapseg_core.media.pipeline import progress
+from edapseg_core.media.pipeline import progress, stride_for
 from edapseg_core.methods.dha.discover import THUMBNAIL, Style
 from edapseg_core.methods.distillation import trusted_labels
 from edapseg_core.runtime import Segmenter
@@ -59,16 +59,11 @@ class Labelled:
 
     @property
     def camera(self) -> Camera:
-        return plain_camera(self.survey)
+        return self.survey.plain_camera(self.survey.usual_sizes)
 
     def seen_size(self, band: Band) -> Size:
         """Of a stored picture, when it reaches the network of a model with `band`."""
         return make_view(self.camera, band, [self.survey.view(self.survey.usual_sizes).size]).size
-
-
-def plain_camera(survey: Survey) -> Camera:
-    """For the stored pictures, which are level and stitched already."""
-    return Camera(type="equirect" if survey.view(survey.usual_sizes).wraps else "pinhole")
 
 
 def label_site(
@@ -86,8 +81,7 @@ def label_site(
             if not (path := (answers / candidate.file).with_suffix(".png")).is_file():
                 if len(done) >= LEAST_FRAMES and budget.spent > share * budget.seconds:
                     break
-                wraps = survey.view(candidate.sizes).wraps
-                segmenter.camera = Camera(type="equirect" if wraps else "pinhole")
+                segmenter.camera = survey.plain_camera(candidate.sizes)
                 result = segmenter(read_image(frames / candidate.file))
                 write_image(path, np.vstack([result.semantic, trusted_labels(result)]))
                 budget.book()
@@ -111,19 +105,18 @@ def _write_datasets(
     survey: Survey, frames: Path, answers: Path, picks: list[Pick], teacher: ModelFile, out: Path
 ) -> None:
     """The report is against all of the teacher's answer; training takes the trusted part."""
-    usual = survey.usual_sizes
 
     def answer(pick: Pick) -> list[np.ndarray]:
         file = survey.candidates[pick.frame].file
         return np.vsplit(read_label((answers / file).with_suffix(".png")), 2)
 
-    view = survey.view(usual)
+    view = survey.view(survey.usual_sizes)
     body = np.zeros_like(view.observed)
-    alike = [c for c in survey.candidates if survey.view(c.sizes).size == view.size]
-    if not any(survey.camera.body_masks) and len(alike) == len(survey.candidates):
+    one_view = all(survey.view(other.sizes).size == view.size for other in survey.candidates)
+    if one_view and not any(survey.camera.body_masks):
         pictures = [
             resample(read_image(frames / candidate.file, view.cells), view.cells)
-            for candidate in alike[:: -(-len(alike) // _BODY_FRAMES)]
+            for candidate in survey.candidates[:: stride_for(len(survey.candidates), _BODY_FRAMES)]
         ]
         classes = [enlarge(answer(pick)[0], view.cells) for pick in picks[:_BODY_FRAMES]]
         info = teacher.info

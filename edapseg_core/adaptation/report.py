@@ -13,6 +13,7 @@ from edapseg_core.evaluation.metrics import Tally
 from edapseg_core.geometry.views import enlarge
 from edapseg_core.labels import UNKNOWN, membership
 from edapseg_core.media.overlay import tint
+from edapseg_core.media.pipeline import stride_for
 from edapseg_core.runtime import Segmenter
 
 _FRAMES_SHOWN = 6
@@ -86,7 +87,7 @@ def compare(before: Path, after: Path, labelled: Labelled, backend: str) -> Comp
         answers = [segmenter(rgb).semantic for segmenter in segmenters]
         for tally, answer in zip(tallies, answers, strict=True):
             tally.add(taught, answer)
-        if index % -(-len(frames) // _FRAMES_SHOWN) == 0:
+        if index % stride_for(len(frames), _FRAMES_SHOWN) == 0:
             pictures = [tint(rgb, ids, names) for ids in (taught, *answers)]
             examples.append((titles[sample.image.name], pictures))
     was, now = (Agreement.of(tally, info.ground) for tally in tallies)

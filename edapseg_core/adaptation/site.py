@@ -11,7 +11,7 @@ from edapseg_core.adaptation.budget import Budget, Pace
 from edapseg_core.adaptation.camera_file import write_camera_file
 from edapseg_core.adaptation.labelling import Labelled, label_site
 from edapseg_core.adaptation.report import Comparison, compare, write_report
-from edapseg_core.adaptation.survey import Survey, take_survey
+from edapseg_core.adaptation.survey import take_survey
 from edapseg_core.errors import InputError
 from edapseg_core.geometry.camera import Camera
 from edapseg_core.labels import UNKNOWN
@@ -70,9 +70,9 @@ def adapt(
             out.work / "frames", lambda folder: take_survey(shots, student.info.band, folder)
         )
         labelled = label_site(frames, job.teacher, backend, out.work, budget, _LABELLING_ENDS)
-        to_copy = [out.model, *write_camera_file(Survey.read(frames), labelled.body, out.camera)]
+        to_copy = [out.model, *write_camera_file(labelled.survey, labelled.body, out.camera)]
         if not out.model.is_file():
-            _train(_recipe(student, labelled, overrides), labelled, job, out, budget)
+            _train(_recipe(student, labelled, overrides), labelled, student, teacher, out, budget)
             export(out.work / "run", out.model)
         comparison = compare(student.path, out.model, labelled, backend)
         write_report(out.report, comparison, labelled, to_copy)
@@ -137,14 +137,21 @@ def _recipe(student: ModelFile, labelled: Labelled, overrides: Sequence[str]) ->
     return recipe.changed(changes)
 
 
-def _train(recipe: Recipe, labelled: Labelled, job: Job, out: Outputs, budget: Budget) -> None:
+def _train(
+    recipe: Recipe,
+    labelled: Labelled,
+    student: ModelFile,
+    teacher: ModelFile,
+    out: Outputs,
+    budget: Budget,
+) -> None:
     run = out.work / "run"
     if (run / LAST).is_file():
         if (checkpoint := read_checkpoint(run)).step >= checkpoint.recipe.steps:
             return
         log.info("Resuming at step %d.", checkpoint.step)
     most = min(recipe.steps, _EPOCHS * labelled.count("train") // recipe.data.batch)
-    teacher, earlier = Path(job.teacher).stem, ModelFile(job.model).info.training_data
-    note = f"those are model-labelled by {teacher}; before them, {earlier}"
+    earlier = student.info.training_data
+    note = f"those are model-labelled by {teacher.path.stem}; before them, {earlier}"
     pace = Pace(budget, budget.seconds - _EXPORT_SECONDS, most)
-    fit(recipe, run, make_batches(recipe), note, [pace, BlendBack(ModelFile(job.model))])
+    fit(recipe, run, make_batches(recipe), note, [pace, BlendBack(student)])

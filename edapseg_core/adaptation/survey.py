@@ -47,6 +47,10 @@ class Survey(Settings):
     def view(self, sizes: tuple[Size, ...]) -> View:
         return _view(self.camera, self.band, sizes)
 
+    def plain_camera(self, sizes: tuple[Size, ...]) -> Camera:
+        """For the stored pictures of such frames, which are level and stitched already."""
+        return Camera(type="equirect" if self.view(sizes).wraps else "pinhole")
+
 
 _view = cache(make_view)
 

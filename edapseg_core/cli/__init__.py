@@ -1,5 +1,6 @@
 """The `edapseg` command. Each command imports what it needs when it runs, so that help is quick."""
 
+import ctypes
 import logging
 import sys
 
@@ -14,6 +15,8 @@ from edapseg_core.cli.export import export
 from edapseg_core.cli.segment import segment
 from edapseg_core.cli.train import train
 from edapseg_core.errors import EdapsegError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 app = typer.Typer(
     help="360° semantic segmentation that also marks obstacles it has never seen.",
@@ -30,7 +33,15 @@ def main(arguments: list[str] | None = None) -> None:
     log = logging.getLogger("edapseg_core")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
+    _reuse_memory()
     try:
         app(arguments, prog_name="edapseg")
     except (EdapsegError, OSError) as error:
         sys.exit(f"Error: {error}")
+
+
+def _reuse_memory() -> None:
+    """glibc hands each frame's arrays back to the kernel, which costs a fifth of the time."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)  # the most that Humble's takes
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 512 * 2**20)

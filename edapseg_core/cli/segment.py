@@ -26,18 +26,22 @@ def segment(
     ] = "",
 ) -> None:
     """Write semantic masks, unknown-obstacle masks and overlays."""
+    import cv2
+
     from edapseg_core.geometry.camera import load_camera
     from edapseg_core.labels import legend, split_names
-    from edapseg_core.media.pipeline import inference_threads
+    from edapseg_core.media.pipeline import WORKERS
     from edapseg_core.media.sources import plan
     from edapseg_core.runtime import Segmenter
-    from edapseg_core.runtime.model_file import ModelFile
     from edapseg_core.runtime.navigation import Navigator
     from edapseg_core.storage import write_atomically
 
     jobs = plan(inputs, out)
-    threads = inference_threads(ModelFile(model).info.macs)
-    segmenter = Segmenter(model, load_camera(camera, camera_height), backend, threads=threads)
+    # Whole frames in parallel waste less than threads that share each small step of one frame.
+    streams = min(WORKERS, sum(1 if job.kind == "image" else WORKERS for job in jobs))
+    if streams > 1:
+        cv2.setNumThreads(1)
+    segmenter = Segmenter(model, load_camera(camera, camera_height), backend, streams=streams)
     navigator = Navigator(segmenter, split_names(drivable))
     info = segmenter.model.info
     write_atomically(out / "labels.json", legend(info.classes, info.ground).encode())

@@ -1,8 +1,9 @@
 """Segmenting a ROS 2 bag into a bag with the node's topics."""
 
 import logging
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from rosbags.interfaces import (
     Qos,
@@ -12,10 +13,11 @@ from rosbags.interfaces import (
     QosReliability,
     QosTime,
 )
-from rosbags.rosbag2 import StoragePlugin, Writer
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import get_types_from_msg
 
 from edapseg_core.errors import InputError
+from edapseg_core.geometry.views import Frames
 from edapseg_core.media.bag_reader import TYPES, open_bag, read_frames
 from edapseg_core.media.frame_sets import FrameSet, stamp_of
 from edapseg_core.media.messages import IMAGE_TOPICS, LATCHED_TOPICS, NAVIGATION_TOPICS, Messages
@@ -35,6 +37,15 @@ _VISION_MSGS = {
 }
 for _name, _definition in _VISION_MSGS.items():
     TYPES.register(get_types_from_msg(_definition, f"vision_msgs/msg/{_name}"))
+_MESSAGES = Messages(lambda name, /, **fields: TYPES.types[name](**fields))
+
+_Record = tuple[str, str, memoryview]  # topic, type and content
+
+
+class _Segmented(NamedTuple):
+    frames: Frames
+    result: Result
+    images: list[_Record]
 
 
 def segment_bag(
@@ -43,24 +54,29 @@ def segment_bag(
     """Yields a line for each frame that cannot be used, and goes on with the rest."""
     refuse_existing(*job.outputs)
     camera, sqlite = segmenter.camera, job.source.suffix == ".db3" or any(job.source.glob("*.db3"))
-    storage = StoragePlugin.SQLITE3 if sqlite else StoragePlugin.MCAP
     try:
         with (
             open_bag(job.source) as reader,
             atomic(job.outputs[0]) as scratch,
-            Writer(scratch, version=8, storage_plugin=storage) as writer,  # 8 is what Humble plays
+            bag_writer(scratch, sqlite) as writer,
         ):
             recorder = _Recorder(writer, navigator)
 
-            def segment(frame_set: FrameSet) -> tuple[list[Any], Result]:
-                frames = [frame.rgb() for frame in frame_set.messages]
+            def segment(frame_set: FrameSet) -> _Segmented:
+                first, frames = frame_set.messages[0], [m.rgb() for m in frame_set.messages]
                 segmenter.camera = frame_set.camera
-                return frames, segmenter(frames)
+                result = segmenter(frames)
+                # The raw overlay, and a panorama that is the input, would only fill the disk.
+                left_out = {"overlay"} if result.view.camera.stitched else {"overlay", "panorama"}
+                images = _MESSAGES.images(
+                    IMAGE_TOPICS.keys() - left_out, result, stamp_of(first), first.header.frame_id
+                )
+                return _Segmented(frames, result, _serialised(images))
 
             reason = "Video needs a key frame, and a rig's stamps must agree."
             for frame_set, outcome in prefetch(segment, read_frames(reader, camera, topic)):
                 try:
-                    recorder.add(frame_set.messages[0], *outcome.result())
+                    recorder.add(frame_set.messages[0], outcome.result())
                 except InputError as error:
                     reason = str(error)
                     yield f"{job.source}, at {stamp_of(frame_set.messages[0]) / 1e9:.3f} s: {error}"
@@ -70,27 +86,29 @@ def segment_bag(
         segmenter.camera = camera
 
 
+def bag_writer(path: Path, sqlite: bool = False) -> Writer:
+    storage = StoragePlugin.SQLITE3 if sqlite else StoragePlugin.MCAP
+    writer = Writer(path, version=8, storage_plugin=storage)  # 8 is what Humble plays
+    if not sqlite:  # inside MCAP's own chunks, which every reader unpacks
+        writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
+    return writer
+
+
 class _Recorder:
     def __init__(self, writer: Writer, navigator: Navigator) -> None:
         self.connections: dict[str, Any] = {}
         self._writer, self._navigator, self._check = writer, navigator, FrameCheck()
-        self._messages = Messages(lambda name, /, **fields: TYPES.types[name](**fields))
         self._withheld: set[str] = set()
 
-    def add(self, frame: Any, frames: list[Any], result: Result) -> None:
-        stamp, stitched = stamp_of(frame), result.view.camera.stitched
-        # The raw overlay, and a panorama that is the input itself, would only fill the disk.
-        wanted = IMAGE_TOPICS.keys() - {"overlay", *(() if stitched else ("panorama",))}
-        messages = (
-            []
-            if self.connections
-            else [*self._messages.latched(LATCHED_TOPICS, result.info, stamp)]
-        )
-        messages += self._messages.images(wanted, result, stamp, frame.header.frame_id)
+    def add(self, frame: Any, segmented: _Segmented) -> None:
+        """In the order of recording, which is how a frozen camera shows."""
+        stamp, (frames, result, records) = stamp_of(frame), segmented
+        if not self.connections:
+            records = _serialised(_MESSAGES.latched(LATCHED_TOPICS, result.info, stamp)) + records
         if self._navigator.drivable:
             if not (fault := self._check.fault(frames, result)):
-                messages += self._messages.navigation(
-                    NAVIGATION_TOPICS, result, self._navigator, stamp
+                records += _serialised(
+                    _MESSAGES.navigation(NAVIGATION_TOPICS, result, self._navigator, stamp)
                 )
             elif fault not in self._withheld:
                 self._withheld.add(fault)
@@ -99,19 +117,22 @@ class _Recorder:
                     fault,
                     stamp / 1e9,
                 )
-        for topic, message in messages:
+        for topic, kind, content in records:
             if topic not in self.connections:
                 self.connections[topic] = self._writer.add_connection(
                     f"{_NAMESPACE}/{topic}",
-                    message.__msgtype__,
+                    kind,
                     typestore=TYPES,
                     offered_qos_profiles=[_qos(topic)],
                 )
-            self._writer.write(
-                self.connections[topic],
-                frame.recorded,
-                TYPES.serialize_cdr(message, message.__msgtype__),
-            )
+            self._writer.write(self.connections[topic], frame.recorded, content)
+
+
+def _serialised(messages: Iterable[tuple[str, Any]]) -> list[_Record]:
+    return [
+        (topic, message.__msgtype__, TYPES.serialize_cdr(message, message.__msgtype__))
+        for topic, message in messages
+    ]
 
 
 def _qos(topic: str) -> Qos:

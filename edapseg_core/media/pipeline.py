@@ -1,6 +1,6 @@
 """Working through many items: ahead of time, in constant memory, and with a progress bar."""
 
-import os
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,10 +10,12 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import track
 
+from edapseg_core.runtime.backends.base import CORES
+
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
-_SMALL_NETWORK = 10**10  # multiply-accumulates
+WORKERS = min(CORES, 8)
 
 
 def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
@@ -29,21 +31,19 @@ def progress(items: Iterable[Item], description: str, total: int | None = None) 
     )
 
 
-def inference_threads(macs: int) -> int | None:
-    """For a stream of frames. A small network is half of the work, beside decoding and encoding,
-    and its threads would only spin waiting for each other if it took every core."""
-    return max(1, (os.cpu_count() or 1) // 2) if macs < _SMALL_NETWORK else None
+def stride_for(count: int, most: int) -> int:
+    """The step that takes at most `most` of `count` items, evenly spread."""
+    return max(1, math.ceil(count / most))
 
 
 def prefetch(
-    work: Callable[[Item], Output], items: Iterable[Item], workers: int | None = None
+    work: Callable[[Item], Output], items: Iterable[Item], workers: int = WORKERS
 ) -> Iterator[tuple[Item, "Future[Output]"]]:
     """Each item with its `work`, in order. The work runs in threads, a few items ahead."""
-    workers = workers or min(os.cpu_count() or 1, 8) + 1  # one is usually waiting for the network
     pending: deque[tuple[Item, Future[Output]]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for item in items:
             pending.append((item, pool.submit(work, item)))
-            if len(pending) > workers:
+            if len(pending) >= 2 * workers:
                 yield pending.popleft()
         yield from pending

@@ -11,6 +11,7 @@ from edapseg_core.errors import InputError
 from edapseg_core.geometry.camera import Camera
 from edapseg_core.media.bag_reader import count_frames, open_bag, read_frames
 from edapseg_core.media.images import read_image
+from edapseg_core.media.pipeline import stride_for
 from edapseg_core.media.sources import Source
 from edapseg_core.media.video import open_video, upright
 
@@ -32,7 +33,7 @@ def sample_frames(
     images = [source for source in sources if source.kind == "image"]
     films = [source for source in sources if source.kind != "image"]
     share = max(1, most // (len(films) + bool(images)))
-    for source in images[:: max(1, -(-len(images) // share))]:
+    for source in images[:: stride_for(len(images), share)]:
         yield Shot(str(source.name), camera, [partial(read_image, source.path)])
     for source in films:
         if source.kind == "video":
@@ -50,14 +51,14 @@ def _from_video(source: Source, camera: Camera, most: int) -> Iterator[Shot]:
             stream.codec_context.skip_frame, count = "NONKEY", sum(packets)
         frame: av.VideoFrame
         for number, frame in enumerate(stream.container.decode(stream)):
-            if number % max(1, -(-count // most)) == 0:
+            if number % stride_for(count, most) == 0:
                 when = f"frame {number}" if frame.time is None else f"{frame.time:.1f} s"
                 yield Shot(f"{source.name}, {when}", camera, [partial(upright, frame)])
 
 
 def _from_bag(source: Source, camera: Camera, topic: str | None, most: int) -> Iterator[Shot]:
     with open_bag(source.path) as reader:
-        stride = max(1, -(-count_frames(reader, camera, topic) // most))
+        stride = stride_for(count_frames(reader, camera, topic), most)
         for number, frame_set in enumerate(read_frames(reader, camera, topic)):
             if number % stride == 0:
                 seconds = (frame_set.messages[0].recorded - reader.start_time) / 1e9

@@ -1,7 +1,6 @@
 """Frames in, masks out. The node, the command line and evaluation all come through here."""
 
 import logging
-import threading
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -32,6 +31,8 @@ class Segmenter:
         unknown_threshold: A pixel whose `unknown_score` (0 to 255) is above this is unknown.
             The default is the model's own rule.
         threads: For the CPU backends. The default is one a core.
+        streams: How many frames a CPU backend works on at once, when several threads call. More
+            frames are done in a second, and each takes longer.
         whole_frame: For benchmarks with a protocol of their own: resize the whole frame to this
             width and height, with no band and no ring.
     """
@@ -44,6 +45,7 @@ class Segmenter:
         *,
         unknown_threshold: int | None = None,
         threads: int | None = None,
+        streams: int = 1,
         whole_frame: Size | None = None,
     ) -> None:
         self.model = ModelFile(model)
@@ -56,11 +58,10 @@ class Segmenter:
             if unknown_threshold not in range(256):
                 raise InputError("unknown_threshold is a whole number from 0 to 255.")
             self.unknown_threshold = unknown_threshold
-        self.backend = open_backend(backend, self.model, threads)
+        self.backend = open_backend(backend, self.model, threads, max(1, streams))
         self._whole_frame = whole_frame
         self._view = lru_cache(maxsize=8)(self._make_view)
         self._guesses: set[str] = set()
-        self._lock = threading.Lock()  # an engine has one set of buffers
 
     def __call__(self, rgb: np.ndarray | Sequence[np.ndarray]) -> Result:
         """Segment one H x W x 3 uint8 RGB frame or, for a rig, a list with one for each lens."""
@@ -69,8 +70,7 @@ class Segmenter:
         if self.camera.type == "auto" and not self._whole_frame:
             self._check_guess(view, frames[0])
         pixels = view.network_input(frames)
-        with self._lock:
-            classes, scores = (view.trim(cells).copy() for cells in self.backend.run(pixels))
+        classes, scores = (view.trim(cells).copy() for cells in self.backend.run(pixels))
         if self.unknown_threshold is not None:
             classes[scores[..., 0] > self.unknown_threshold] = self.class_names.index(UNKNOWN)
         if not view.observed.all():

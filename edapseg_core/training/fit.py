@@ -19,6 +19,7 @@ from edapseg_core.data.batches import ScoredImages, TrainingBatches
 from edapseg_core.data.census import take_census
 from edapseg_core.errors import InputError
 from edapseg_core.evaluation.dataset import Dataset
+from edapseg_core.media.pipeline import WORKERS
 from edapseg_core.training.assembly import make_method
 from edapseg_core.training.bank_filling import FillBank
 from edapseg_core.training.checkpoints import LAST, AtomicCheckpointIO, KeepLast
@@ -100,7 +101,7 @@ def fit(
     on_gpu = trainer.strategy.root_device.type == "cuda"
     if not on_gpu:
         keep_depthwise_in_fp32(method.network)
-    workers = min(8, os.cpu_count() or 1) * on_gpu if data.workers is None else data.workers
+    workers = WORKERS * on_gpu if data.workers is None else data.workers
     loaders = Loaders(batches, scored, workers)
     with warnings.catch_warnings():
         # Lightning's advice on workers, resuming mid-epoch and frozen modules does not apply here.

@@ -11,6 +11,7 @@ import numpy as np
 from edapseg_core.data.census import take_census
 from edapseg_core.errors import InputError
 from edapseg_core.evaluation.dataset import Dataset, DatasetSettings
+from edapseg_core.media.pipeline import stride_for
 from edapseg_core.methods.dha.discover import discover, read_assignment
 from edapseg_core.methods.distillation import label_with_teacher, render_streets
 from edapseg_core.runtime import Segmenter
@@ -71,7 +72,7 @@ def _plan(recipe: Recipe, out: Path) -> tuple[Recipe, dict[Path, Recipe]]:
                 "data": {"batch": settings.batch, "scored": None},
                 "network": {"attention": _trained_attention(recipe, earlier)},
                 "unknown": "none" if recipe.unknown == "none" else "argmax",
-                "validate_every": -(-settings.steps // 10),
+                "validate_every": stride_for(settings.steps, 10),
             }
         )
         recipe = recipe.changed({"hallucinate": {"generator": str(out / "hallucinate")}})

@@ -9,6 +9,7 @@ from edapseg_core.evaluation.dataset import Dataset
 from edapseg_core.geometry.camera import Camera
 from edapseg_core.geometry.view_choice import make_view
 from edapseg_core.geometry.views import Band
+from edapseg_core.media.pipeline import stride_for
 
 
 def typical_views(
@@ -18,6 +19,6 @@ def typical_views(
     for settings, most in ((data.source, from_source), (data.target, from_target)):
         if settings is not None:
             dataset = Dataset(settings, class_names, "target")
-            for index in range(0, len(dataset), -(-len(dataset) // most)):
+            for index in range(0, len(dataset), stride_for(len(dataset), most)):
                 rgb = dataset.load(index)[0]
                 yield make_view(Camera(type="auto"), band, [rgb.shape[1::-1]]).network_input([rgb])

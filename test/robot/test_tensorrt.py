@@ -55,7 +55,7 @@ def plan_in_use():
     ):
         runtime.return_value.deserialize_cuda_engine = bytes
         return tensorrt.TensorRTBackend(
-            SimpleNamespace(info=SimpleNamespace(backbone=None), digest="1"), None
+            SimpleNamespace(info=SimpleNamespace(backbone=None, macs=1), digest="1"), None, 1
         ).compile((32, 32))
 
 

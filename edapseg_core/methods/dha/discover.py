@@ -17,7 +17,7 @@ from edapseg_core.errors import InputError
 from edapseg_core.evaluation.dataset import Dataset
 from edapseg_core.geometry.views import resample
 from edapseg_core.media.images import write_image
-from edapseg_core.media.pipeline import prefetch, progress
+from edapseg_core.media.pipeline import prefetch, progress, stride_for
 from edapseg_core.networks.encoders import needing_weights
 from edapseg_core.networks.network import Normalise
 from edapseg_core.settings import Settings
@@ -148,7 +148,7 @@ def _thumbnail(images: Dataset, index: int) -> np.ndarray:
 
 
 def _contact_sheet(images: Dataset, members: Sequence[int]) -> np.ndarray:
-    shown = members[:: -(-len(members) // (_SHEET[0] * _SHEET[1]))]
+    shown = members[:: stride_for(len(members), _SHEET[0] * _SHEET[1])]
     tiles = [_thumbnail(images, index) for index in shown]
     tiles += [0 * tiles[0]] * (-len(tiles) % _SHEET[1])
     return np.vstack([np.hstack(tiles[i : i + _SHEET[1]]) for i in range(0, len(tiles), _SHEET[1])])

@@ -25,21 +25,25 @@ def has_nvidia_gpu() -> bool:
     return any(Path(mark).exists() for mark in marks)
 
 
-def open_backend(name: str, model: ModelFile, threads: int | None = None) -> Backend:
+def open_backend(
+    name: str, model: ModelFile, threads: int | None = None, streams: int = 1
+) -> Backend:
     if name == "auto":
-        backend = _fastest(model, threads)
+        backend = _fastest(model, threads, streams)
         log.info("backend=auto chose %s.", backend)
         return backend
     if name not in BACKENDS:
         raise InputError(f"Unknown backend '{name}'. {suggest(name, ['auto', *BACKENDS])}")
     class_name, remedy = BACKENDS[name]
     try:
-        return getattr(importlib.import_module(f"{__name__}.{name}"), class_name)(model, threads)
+        return getattr(importlib.import_module(f"{__name__}.{name}"), class_name)(
+            model, threads, streams
+        )
     except ImportError as error:
         raise BackendError(f"The {name} backend cannot run ({error}); {remedy}.") from None
 
 
-def _fastest(model: ModelFile, threads: int | None) -> Backend:
+def _fastest(model: ModelFile, threads: int | None, streams: int) -> Backend:
     if has_nvidia_gpu():
         try:
             return open_backend("tensorrt", model)
@@ -47,5 +51,5 @@ def _fastest(model: ModelFile, threads: int | None) -> Backend:
             log.warning("An NVIDIA GPU is present but unused. %s", error)
     first, second = ("openvino", "onnxruntime") if ON_X86 else ("onnxruntime", "openvino")
     return open_backend(
-        first if find_spec(first) or not find_spec(second) else second, model, threads
+        first if find_spec(first) or not find_spec(second) else second, model, threads, streams
     )

@@ -2,7 +2,7 @@
 
 import onnxruntime
 
-from edapseg_core.runtime.backends.base import OUTPUTS, Backend, Engine, Shape
+from edapseg_core.runtime.backends.base import CORES, OUTPUTS, Backend, Engine, Shape
 
 
 class OnnxRuntimeBackend(Backend):
@@ -12,7 +12,9 @@ class OnnxRuntimeBackend(Backend):
     def compile(self, shape: Shape) -> Engine:
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = self.threads or 0
+        # The other streams' callers work too, beside the one that this number counts.
+        threads = self.threads or (CORES if self.streams > 1 else 0)
+        options.intra_op_num_threads = threads and max(1, threads - self.streams + 1)
         options.log_severity_level = 3
         # Spinning threads would take the cores from decoding and publishing between frames.
         options.add_session_config_entry("session.force_spinning_stop", "1")

@@ -31,8 +31,8 @@ class TensorRTBackend(Backend):
     name = "tensorrt"
     precision = "fp16"
 
-    def __init__(self, model: ModelFile, threads: int | None) -> None:
-        super().__init__(model, threads)
+    def __init__(self, model: ModelFile, threads: int | None, streams: int) -> None:
+        super().__init__(model, threads, streams=1)  # an engine has one set of buffers
         if trt.__name__ == "tensorrt" and int(trt.__version__.split(".")[0]) < 10:
             raise BackendError(f"TensorRT {trt.__version__} is too old; install 10.3 or later.")
         self._gpu = describe_gpu()
