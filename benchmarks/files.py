@@ -3,7 +3,8 @@
     python benchmarks/files.py [--large]
 
 A command's floor is the time that one thread needs for the bare library calls (decode, segment,
-encode, write), divided by the cores. `--large` adds 10,000 files and ten times the bag.
+encode, write), divided by the cores. `--large` adds 10,000 files, and ten times the bag and
+the datasets.
 """
 
 import os
@@ -27,6 +28,7 @@ from edapseg_core.media.bag_reader import TYPES
 from edapseg_core.media.images import encode_image, write_image
 from edapseg_core.media.messages import COMPRESSED, MASKS, Messages
 from edapseg_core.media.overlay import overlay
+from edapseg_core.media.street import Street
 from edapseg_ros.demo_camera import street_drive
 
 SIZES = [(640, 320), (1920, 960), (3840, 1920), (11008, 5504), (640, 480), (1920, 1080)]
@@ -50,6 +52,14 @@ def make_folder(path: Path, frames: list[np.ndarray], count: int) -> None:
     path.mkdir(parents=True)
     for number in range(count):
         (path / f"{number}.jpg").write_bytes(jpegs[number % len(jpegs)])
+
+
+def make_dataset(path: Path, frames: list[np.ndarray], count: int) -> None:
+    make_folder(path / "images", frames, count)
+    mask = encode_image(Street().render(frames[0].shape[1]).labels, ".png")
+    (path / "masks").mkdir()
+    for number in range(count):
+        (path / f"masks/{number}.png").write_bytes(mask)
 
 
 def make_video(path: Path, frames: list[np.ndarray], count: int) -> None:
@@ -149,13 +159,16 @@ def main(large: bool = False) -> None:
             write_image(one := scratch / "one.jpg", cv2.resize(frames[0], size))
             command(f"One panorama, {size[0]} px", "segment", one, "--out", scratch / "one")
         against_the_floor(scratch, frames)
-        small = [cv2.resize(frames[0], SIZES[0])]
-        for name, make, count in [("folder", make_folder, 10_000), ("bag", make_bag, 3000)] * large:
-            make(path := scratch / name, small, count)
-            command(f"{count} frames of 640x320, {name}", "segment", path, "--out", scratch / "out")
+        if large:
+            out = scratch / "out"
+            make_folder(path := scratch / "many", [cv2.resize(frames[0], SIZES[0])], 10_000)
+            command("10,000 files of 640x320", "segment", path, "--out", out)
+            make_bag(path := scratch / "long", frames, 1600)
+            command("1600 frames, bag", "segment", path, "--out", out)
         looks = [cv2.convertScaleAbs(frames[0], alpha=gain) for gain in np.linspace(0.2, 1.4, 12)]
-        for count in (100, 1000):
-            make_folder(path := scratch / f"styles{count}", looks, count)
+        for count in (100, 1000) if large else (100,):
+            make_dataset(path := scratch / f"set{count}", looks, count)
+            command(f"evaluate, {count} images", "evaluate", path, "--report", path / "report.html")
             command(f"discover, {count} images", "discover", path, "--out", scratch / f"k{count}")
 
 

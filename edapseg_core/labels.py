@@ -59,8 +59,8 @@ def palette(class_names: Sequence[str]) -> np.ndarray:
 
 def membership(class_names: Sequence[str], members: Iterable[str]) -> np.ndarray:
     """256 bool by class id: whether the class is one of `members`."""
-    table = np.zeros(256, bool)
-    table[: len(class_names)] = np.isin(class_names, list(members))
+    table, chosen = np.zeros(256, bool), set(members)
+    table[: len(class_names)] = [name in chosen for name in class_names]
     return table
 
 

@@ -14,12 +14,8 @@ from edapseg_core.media.frame_sets import SYNC_TOLERANCE
 from edapseg_core.media.messages import GROUND_FRAME
 from edapseg_core.settings import Settings, validate
 
-LIVE = (
-    "drivable",
-    "camera_latency",
-    "max_frame_age",
-    "check_frozen",
-)  # the rest need a new configure
+# The rest need a new configure.
+LIVE = ("drivable", "camera_latency", "max_frame_age", "check_frozen")
 
 
 class Parameters(Settings):

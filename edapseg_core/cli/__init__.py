@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import sys
+import warnings
 
 import typer
 
@@ -34,6 +35,7 @@ def main(arguments: list[str] | None = None) -> None:
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
     _reuse_memory()
+    warnings.filterwarnings("ignore", ".*decompression bomb")  # our own error follows
     try:
         app(arguments, prog_name="edapseg")
     except (EdapsegError, OSError) as error:

@@ -20,9 +20,8 @@ def take_census(dataset: Dataset) -> np.ndarray:
         return np.load(path)
 
     def count(index: int) -> np.ndarray:
-        return np.bincount(dataset.load(index)[1].ravel(), minlength=256)[
-            : len(dataset.class_names)
-        ]
+        ids = dataset.load(index)[1]
+        return np.bincount(ids.ravel(), minlength=256)[: len(dataset.class_names)]
 
     counts, faults = [], []
     for _, counting in prefetch(

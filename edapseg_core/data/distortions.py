@@ -31,9 +31,8 @@ def distort(rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:
         noise = random.standard_normal(rgb.shape, np.float32) * random.uniform(1, 4 if dark else 9)
         rgb = np.clip(rgb + noise, 0, 255).astype(np.uint8)
     if random.random() < 0.2:
-        jpeg = cv2.imencode(".jpg", rgb, (cv2.IMWRITE_JPEG_QUALITY, int(random.integers(15, 80))))[
-            1
-        ]
+        quality = int(random.integers(15, 80))
+        _, jpeg = cv2.imencode(".jpg", rgb, (cv2.IMWRITE_JPEG_QUALITY, quality))
         rgb = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))
     return rgb
 

@@ -1,11 +1,12 @@
 """Segmenting image files."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from edapseg_core.errors import InputError
 from edapseg_core.media.images import read_image, write_image
 from edapseg_core.media.overlay import overlay
-from edapseg_core.media.pipeline import prefetch
+from edapseg_core.media.pipeline import WORKERS, prefetch
 from edapseg_core.media.sources import Job
 from edapseg_core.runtime import Segmenter
 
@@ -18,10 +19,12 @@ def segment_images(segmenter: Segmenter, jobs: Iterable[Job]) -> Iterator[str]:
             result = segmenter(read_image(job.source))
         except (InputError, OSError) as error:
             return str(error) if str(job.source) in str(error) else f"{job.source}: {error}"
-        for path, image in zip(
-            job.outputs, (result.semantic, result.unknown, overlay(result)), strict=True
-        ):
-            write_image(path, image)
+        semantic, unknown, picture = job.outputs
+        # Beside the overlay, so that one huge panorama has two cores as well.
+        masks = helpers.map(write_image, (semantic, unknown), (result.semantic, result.unknown))
+        write_image(picture, overlay(result))
+        list(masks)  # waits, and raises what they raised
         return None
 
-    return filter(None, (outcome.result() for _, outcome in prefetch(segment, jobs)))
+    with ThreadPoolExecutor(WORKERS) as helpers:
+        yield from filter(None, (outcome.result() for _, outcome in prefetch(segment, jobs)))

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterable, Mapping
 
 import numpy as np
+from pydantic import Field
 
 from edapseg_core.errors import EdapsegError, explained
 from edapseg_core.settings import Settings
@@ -18,14 +19,11 @@ class Backbone(Settings):
 
     repository: str
     tensors: tuple[tuple[str, bool], ...]  # each one's name, and whether it is transposed
-    sha256: str
+    sha256: str = Field(pattern="^[0-9a-f]{64}$")  # it names a file
 
     def weights(self) -> bytes:
         """From the cache or, if they are missing or damaged there, from Hugging Face."""
-        path = (
-            cache_folder("backbones")
-            / f"{hashlib.sha256(self.sha256.encode()).hexdigest()[:24]}.bin"
-        )
+        path = cache_folder("backbones") / f"{self.sha256[:24]}.bin"
         if path.is_file() and self._matches(content := path.read_bytes()):
             return content
         log.info("Fetching %s from Hugging Face. This happens once.", self.repository)

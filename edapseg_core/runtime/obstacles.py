@@ -6,6 +6,7 @@ import numpy as np
 from edapseg_core.labels import UNOBSERVED
 
 _REACH = 2  # cells; the outline of an object often gets some third class
+_SQUARE = np.ones((2 * _REACH + 1,) * 2, np.uint8)
 
 
 def unknown_obstacles(
@@ -23,13 +24,14 @@ def unknown_obstacles(
     support: np.ndarray = cv2.LUT(classes, ground.view(np.uint8))
     support[:-1] |= classes[1:] == UNOBSERVED
     support[-1] = 1
-    support = np.pad(support[strip], ((0, 0), (_REACH, _REACH)), "wrap" if wraps else "edge")
-    near = cv2.dilate(support, np.ones((2 * _REACH + 1,) * 2, np.uint8))[:, _REACH:-_REACH]
+    border = cv2.BORDER_WRAP if wraps else cv2.BORDER_REPLICATE
+    support = cv2.copyMakeBorder(support[strip], 0, 0, _REACH, _REACH, border)
+    near = cv2.dilate(support, _SQUARE)[:, _REACH:-_REACH]
 
     count, regions = connected(unknown[strip])
     standing = np.zeros(count, bool)
     standing[regions[unknown[strip] & near.view(bool)]] = True
-    if wraps:
+    if wraps and unknown[:, 0].any():
         _spread_across_seam(standing, regions[:, 0], regions[:, -1])
     obstacles[strip] = (standing * np.uint8(255)).take(regions)
     return obstacles

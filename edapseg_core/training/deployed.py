@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from edapseg_core.geometry.views import CELL
+from edapseg_core.geometry.views import CELL, MIN_INPUT
 from edapseg_core.networks.heads import resize
 from edapseg_core.networks.network import Network
 from edapseg_core.runtime.model_file import ModelInfo
@@ -17,18 +17,21 @@ _NEIGHBOURHOOD = 5  # of logits; suspicion has to fill it, so that a stain does 
 class Decoder(nn.Module):
     """From 1 x K x h x w logits to a model file's outputs."""
 
-    def __init__(self, info: ModelInfo) -> None:
+    def __init__(self, info: ModelInfo, doubles: bool) -> None:
+        """`doubles` if the cells are exactly twice as fine as the logits."""
         super().__init__()
-        self.rule, self.doubt = info.unknown_rule, info.doubt
+        self.rule, self.doubt, self.doubles = info.unknown_rule, info.doubt, doubles
         # Under the threshold rule only the threshold says unknown. A slice would be slower.
         handicap = torch.zeros(len(info.classes), 1, 1)
         handicap[-1] = -1000 * (self.rule == "threshold")
         ground = torch.tensor([float(name in info.ground) for name in info.classes])
         self.handicap = nn.Buffer(handicap, persistent=False)
         self.ground = nn.Buffer(ground[:, None, None], persistent=False)
+        tent = torch.tensor([0.25, 0.75, 0.75, 0.25])
+        self.doubling = nn.Buffer(tent.outer(tent).repeat(len(ground), 1, 1, 1), persistent=False)
 
     def decode(self, logits: Tensor, cells: Sequence[int]) -> tuple[Tensor, Tensor]:
-        """1 x `cells` x K, whose largest is the class; and 1 x h x w x 2 scores, from 0 to 1."""
+        """1 x K x `cells`, whose largest is the class; and 1 x h x w x 2 scores, from 0 to 1."""
         probabilities = logits.softmax(dim=1)
         if self.rule == "threshold":  # the root spends more of the 8 bits on faint suspicion
             score = probabilities[:, -1:].sqrt()
@@ -40,19 +43,30 @@ class Decoder(nn.Module):
             suspicion = F.avg_pool2d(score, _NEIGHBOURHOOD, 1, _NEIGHBOURHOOD // 2)
             contenders = contenders - self.ground * (1 + self.doubt * suspicion * suspicion).log()
         scores = torch.stack([score[:, 0], probabilities.amax(dim=1)], dim=3)
-        # In this order of steps, OpenVINO's arg-max is several times faster.
-        return resize(contenders, tuple(cells)).permute(0, 2, 3, 1), scores
+        return self._enlarged(contenders, cells), scores
 
     def forward(self, logits: Tensor, cells: Sequence[int]) -> tuple[Tensor, Tensor]:
         contenders, scores = self.decode(logits, cells)
+        # Over flat planes, OpenVINO's arg-max is ten times faster.
+        classes = contenders.flatten(2).argmax(dim=1).reshape(1, *cells)
         # TensorRT makes uint8 only from floats.
-        return contenders.argmax(dim=3).float().byte(), (scores * 255 + 0.49).byte()
+        return classes.float().byte(), (scores * 255 + 0.49).byte()
+
+    def _enlarged(self, logits: Tensor, cells: Sequence[int]) -> Tensor:
+        """Bilinear. A convolution doubles in a quarter of the time; it dims the border, but every
+        class alike."""
+        if self.doubles:
+            return F.conv_transpose2d(logits, self.doubling, None, 2, 1, groups=len(self.doubling))
+        return resize(logits, tuple(cells))
 
 
 class Deployed(nn.Module):
     def __init__(self, network: Network, info: ModelInfo) -> None:
         super().__init__()
-        self.network, self.decoder = network, Decoder(info)
+        with torch.no_grad():
+            size = network.eval()(torch.zeros(1, *MIN_INPUT, 3)).shape[2:]
+        doubles = tuple(2 * CELL * side for side in size) == MIN_INPUT
+        self.network, self.decoder = network, Decoder(info, doubles)
         self.eval()
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:

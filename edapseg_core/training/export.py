@@ -27,7 +27,6 @@ from edapseg_core.runtime.model_file import (
     TRAINABLE,
     ModelFile,
     ModelInfo,
-    check_model_name,
     write_model_file,
 )
 from edapseg_core.runtime.probe import Probe
@@ -51,7 +50,6 @@ _STEADY_SCORE = 48  # of 255, between those surroundings
 
 def export(run: Path, out: Path, overrides: Sequence[str] = ()) -> ModelInfo:
     """`overrides` change how the run is exported, or where its data now lies."""
-    check_model_name(out)
     if fixed := [text for text in overrides if not text.startswith(("export.", "data."))]:
         raise InputError(
             f"'{fixed[0]}' was fixed by training; export takes export.* and data.* only."
@@ -110,14 +108,14 @@ def export(run: Path, out: Path, overrides: Sequence[str] = ()) -> ModelInfo:
             raise BackendError(f"The graph agrees with PyTorch on only {agreed:.1%} of the pixels.")
         if recipe.export.int8 and ON_X86:
             inputs = list(typical_views(recipe.data, names, band, *_CALIBRATION_IMAGES))
-            floating = open_backend("openvino", model)
-            float_seconds = _seconds(floating, inputs[0])
+            # On one thread, so that other work on the machine does not decide it.
+            float_seconds = _seconds(open_backend("openvino", model, threads=1), inputs[0])
             models["int8"] = graphs.to_int8(
                 traced,
                 [pixels[None] for pixels in inputs[1::2] or inputs],
                 network.encoder.centred,
             )
-            quantised = open_backend("openvino", write())
+            quantised = open_backend("openvino", write(), threads=1)
             if not _worth_keeping(quantised, deployed, inputs[::2], float_seconds):
                 del models["int8"]
                 write()
@@ -148,7 +146,7 @@ def make_probe(deployed: Deployed, pixels: np.ndarray) -> Probe:
         logits = deployed.network(torch.from_numpy(blank.picture(shape))[None])
         cells = (shape[0] // 4, shape[1] // 4)
         classes, score = as_cells(*(output.numpy() for output in deployed.decoder(logits, cells)))
-        ranked = deployed.decoder.decode(logits, cells)[0][0].sort().values.permute(2, 0, 1)
+        ranked = deployed.decoder.decode(logits, cells)[0][0].sort(dim=0).values
         clear = (ranked[-1] - ranked[-2 % len(ranked)] > 1).numpy()
         answers.append(np.where(clear, classes, UNOBSERVED)[corner])
         scores.append(score[corner])

@@ -43,9 +43,7 @@ class StreetSettings(Settings):
 class ExportSettings(Settings):
     int8: bool = False  # try an INT8 graph
     false_alarms: float = Field(default=0.1, ge=0, lt=1)  # share of clean frames, for the threshold
-    doubt: float = Field(
-        default=0, ge=0
-    )  # the odds of ground are divided by 1 + doubt x P(unknown)
+    doubt: float = Field(default=0, ge=0)  # ground's odds are divided by 1 + doubt x P(unknown)
     threshold_limits: tuple[int, int] = (0, 255)
     margin: NonNegativeInt = Field(default=Band.margin, multiple_of=32)
     zoom: float = Field(default=Band.zoom, ge=1, le=4)

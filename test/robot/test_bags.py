@@ -79,6 +79,8 @@ def test_a_bag_gives_a_bag_with_the_nodes_topics(edapseg, segmenter, frames, kin
     assert edapseg("segment", "drive", "--out", "out")[0] == 0
     topics = play("out/drive_pano")
     assert "/pano/scan" not in topics
+    if storage == StoragePlugin.MCAP:  # the raw masks alone are four times this
+        assert Path("out/drive_pano/drive_pano.mcap").stat().st_size < 5 * 640 * 320
     assert topics["/pano/label_info"][0].class_map[3].class_name == "road"
     assert [stamp_of(message) for message in topics["/pano/unknown"]] == STAMPS
     for message, frame in zip(topics["/pano/semantic"], frames, strict=True):

@@ -4,6 +4,7 @@ import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from importlib.util import find_spec
 
 import cv2
 import numpy as np
@@ -54,12 +55,18 @@ def test_the_street_is_segmented_and_the_rest_is_unobserved(segmenter, street):
         assert not result.unknown[outside].any()
 
 
-def test_a_result_outlives_later_calls_and_threads(segmenter, street):
+@pytest.mark.parametrize("streams", [1, 3])
+@pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
+def test_a_result_outlives_later_calls_and_threads(street, backend, streams):
+    if not find_spec(backend):
+        pytest.skip(f"needs {backend}")
+    segmenter = Segmenter(backend=backend, streams=streams)
     frames = [np.roll(street.rgb, 300 * turn, axis=1) for turn in range(6)]
     expected = [segmenter(frame).semantic for frame in frames]
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(segmenter, frames))
     assert all(map(np.array_equal, (result.semantic for result in results), expected))
+    assert segmenter.backend.engines_built == 1
 
 
 def test_a_strided_frame_equals_its_copy(segmenter, street):

@@ -1,12 +1,15 @@
+import cv2
 import numpy as np
 import pytest
 import torch
 
 from edapseg_core.data.crops import Window
+from edapseg_core.data.ground import paint_markings, resurface
 from edapseg_core.data.mixing import paste_bodywork, transplant
+from edapseg_core.data.outliers import paste_trimmings
 from edapseg_core.data.viewpoints import other_viewpoint, warp_pair
 from edapseg_core.labels import membership
-from edapseg_core.methods.losses import dice, ground_on_obstacles, missed_specks
+from edapseg_core.methods.losses import dice, false_specks, ground_on_obstacles, missed_specks
 from edapseg_core.networks.feature_bank import FeatureBank
 
 
@@ -38,6 +41,18 @@ def test_bodywork_covers_the_bottom_and_is_no_ground(street):
     assert np.array_equal(rgb[:120], street.rgb[400:520, :256])
 
 
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("change", [resurface, paint_markings, paste_trimmings])
+def test_a_change_that_keeps_the_labels_stays_on_its_surface(street, change, seed):
+    before = street.rgb[400:656, :256]
+    rgb, surface = before.copy(), street.labels[400:656, :256] == 3
+    donor = [before] * (change is paste_trimmings)
+    change(rgb, surface, *donor, np.random.default_rng(seed))
+    changed = (rgb != before).any(axis=2)
+    assert changed[surface].any()
+    assert not changed[cv2.dilate(surface.view(np.uint8), np.ones((7, 7))) == 0].any()
+
+
 def logits_for(ids, classes=4):
     return 20 * torch.nn.functional.one_hot(ids, classes).permute(0, 3, 1, 2).float()
 
@@ -66,6 +81,15 @@ def test_a_missed_speck_costs_about_as_much_as_a_missed_crate():
     speck[:, 30, 30] = crate[:, 20:40, 20:40] = 3
     blind = logits_for(torch.zeros_like(speck))
     assert 0.5 < missed_specks(blind, speck) / missed_specks(blind, crate) < 2
+
+
+def test_one_false_speck_costs_but_a_blurred_outline_does_not():
+    truth = torch.zeros(1, 60, 60, dtype=torch.long)
+    truth[:, 20:30, 20:30] = 3
+    blurred, specked = truth.clone(), truth.clone()
+    blurred[:, 19:31, 19:31] = specked[:, 50, 50] = 3
+    assert false_specks(logits_for(blurred), truth) < 0.01
+    assert false_specks(logits_for(specked), truth) > 4
 
 
 def test_distance_makes_a_strange_solid_unknown_but_not_strange_ground():
