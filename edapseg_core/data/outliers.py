@@ -41,7 +41,9 @@ def paste_outliers(
         patch, inside = rgb[box].astype(np.float32), shape[box] > 127
         if random.random() < 0.2:
             # Shadows and stains have odd outlines too, and are no obstacle.
-            surface = patch * (random.uniform(0.45, 1.1) + random.uniform(-0.04, 0.04, 3))
+            surface: np.ndarray = patch * (
+                random.uniform(0.45, 1.1) + random.uniform(-0.04, 0.04, 3)
+            )
             alpha = alpha * on_ground[box][..., None]
         else:
             surface = _surface(donor, alpha.shape[1::-1], random)
@@ -63,7 +65,7 @@ def paste_trimmings(
     `rgb` and `donor` are S x S x 3 uint8, and `on_objects` S x S bool.
     """
     spots = np.flatnonzero(on_objects)
-    for spot in random.choice(spots, min(spots.size // 300, random.integers(1, 6))):
+    for spot in random.choice(spots, min(spots.size // 300, int(random.integers(1, 6)))):
         y, x = divmod(int(spot), rgb.shape[1])
         radius = random.uniform(*_SPECK_RADIUS)
         if (shape := _silhouette(on_objects.shape, x, y, radius, random) * on_objects).any():

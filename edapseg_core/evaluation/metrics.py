@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
-from edapseg_core.labels import UNKNOWN, UNOBSERVED
+from edapseg_core.labels import UNKNOWN
+
+_EXACT = 2**24  # OpenCV gives its counts as float32
 
 
 @dataclass(frozen=True)
@@ -44,11 +47,11 @@ class Tally:
         self, label: np.ndarray, prediction: np.ndarray, score: np.ndarray | None = None
     ) -> None:
         """All are H x W uint8. Label 255 is skipped; prediction 255 counts as wrong."""
-        labelled = label != UNOBSERVED
-        truth = label[labelled].astype(np.int32)
-        self.confusion += _count(truth, prediction[labelled], len(self.class_names))
+        classes = len(self.class_names)
+        self.confusion += _count(label, prediction)[:classes]
         if score is not None:
-            self.histogram += _count(truth == self._unknown, score[labelled], 2)
+            by_class, unknown = _count(label, score)[:classes], np.arange(classes) == self._unknown
+            self.histogram += [by_class[~unknown].sum(axis=0), by_class[unknown].sum(axis=0)]
 
     def merge(self, other: "Tally") -> None:
         self.confusion += other.confusion
@@ -82,8 +85,13 @@ class Tally:
         return float(100 * ap), float(100 * false[np.argmax(true >= 0.95 * true[-1])] / false[-1])
 
 
-def _count(rows: np.ndarray, columns: np.ndarray, height: int) -> np.ndarray:
-    return np.bincount(rows * np.int32(256) + columns, minlength=height * 256).reshape(height, 256)
+def _count(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """256 x 256 int64: how often each pair occurs in two uint8 maps."""
+    counts, maps = np.zeros((256, 256), np.int64), (rows.reshape(1, -1), columns.reshape(1, -1))
+    for start in range(0, rows.size, _EXACT):
+        parts = [values[:, start : start + _EXACT] for values in maps]
+        counts += cv2.calcHist(parts, [0, 1], None, [256, 256], [0, 256] * 2).astype(np.int64)
+    return counts
 
 
 def _mean(values: list[float | None]) -> float | None:
