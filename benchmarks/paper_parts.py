@@ -58,14 +58,8 @@ def main(run: Path, scratch: Path, steps: int = 150) -> None:
     ]
     amsterdam = [(band, teacher(band).semantic) for band in bands]
     common = [
-        *(
-            "warm_up=null",
-            "distillation=null",
-            "streets=null",
-            "hints=null",
-            "data.scored=null",
-            "unknown=argmax",
-        ),
+        *(f"{part}=null" for part in ("warm_up", "distillation", "streets", "hints")),
+        *("data.scored=null", "unknown=argmax", "keep_start=0"),
         *(f"start_from={run}", f"steps={steps}", "data.batch=6"),
         "optimiser={learning_rate: 3.0e-4, warm_up_steps: 20}",
     ]

@@ -9,6 +9,7 @@ import numpy as np
 UNOBSERVED = 255  # in a result: the camera did not see it; in a label: ignore it
 UNKNOWN = "unknown"
 GROUND = ("road", "sidewalk", "terrain")
+ROAD_USERS = ("car", "truck", "bus", "train", "motorcycle", "bicycle", "person", "rider", "cyclist")
 
 CAMVID = (
     "sky", "building", "pole", "road", "sidewalk", "vegetation", "sign", "fence", "car", "person",

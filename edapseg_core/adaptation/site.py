@@ -6,7 +6,6 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from edapseg_core.adaptation.blending import BlendBack
 from edapseg_core.adaptation.budget import Budget, Pace
 from edapseg_core.adaptation.camera_file import write_camera_file
 from edapseg_core.adaptation.labelling import Labelled, label_site
@@ -154,4 +153,4 @@ def _train(
     earlier = student.info.training_data
     note = f"those are model-labelled by {teacher.path.stem}; before them, {earlier}"
     pace = Pace(budget, budget.seconds - _EXPORT_SECONDS, most)
-    fit(recipe, run, make_batches(recipe), note, [pace, BlendBack(student)])
+    fit(recipe, run, make_batches(recipe), note, [pace])

@@ -15,7 +15,7 @@ from edapseg_core.runtime.obstacles import connected
 
 MIN_CONFIDENCE = 0.6
 _SURE_OBJECT = 16  # cells; a smaller unknown region may be a stain
-_SUSPICION = 100  # an unknown score above this, on anything else, makes that label doubtful
+_SUSPICION = 0.5  # of the threshold; a score above this makes a known class doubtful
 
 
 def trusted_labels(result: Result, min_confidence: float = MIN_CONFIDENCE) -> np.ndarray:
@@ -26,7 +26,8 @@ def trusted_labels(result: Result, min_confidence: float = MIN_CONFIDENCE) -> np
         unknown = classes == result.info.classes.index(UNKNOWN)
         _, regions = connected(unknown)
         large = np.bincount(regions.ravel())[regions] >= _SURE_OBJECT
-        trusted = np.where(unknown, large, trusted & (score <= _SUSPICION))
+        suspect = score > _SUSPICION * (result.info.unknown_threshold or 255)
+        trusted = np.where(unknown, large, trusted & ~suspect)
     return result.view.expand(np.where(trusted, classes, np.uint8(UNOBSERVED)), UNOBSERVED)
 
 

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from edapseg_core.networks.heads import resize
 
 # Log-odds for each unit of cosine distance, and the distance at which they are even.
-_SUPPORT_SLOPE, _ORDINARY = 17, 0.25
-_ALONE_SLOPE, _STRANGE = 35, 0.37
+_SUPPORT_SLOPE, _ORDINARY = 10, 0.15
+_ALONE_SLOPE, _STRANGE = 35, 0.44
 # A frame's mean distance in a place that the bank has seen, and the most that is taken off.
 _AT_HOME, _ALLOWANCE = 0.17, 0.15
 

@@ -23,12 +23,11 @@ class Probe:
     pixels: np.ndarray
     classes: np.ndarray
     scores: np.ndarray
-    mirrored: bool = True  # or else padded with black, which sways a transformer far less
 
     def picture(self, shape: tuple[int, int]) -> np.ndarray:
-        """`pixels`, padded below and to the right until it has `shape`."""
+        """`pixels`, padded to `shape` with black, which sways a transformer less than a mirror."""
         padding = ((0, shape[0] - len(self.pixels)), (0, shape[1] - self.pixels.shape[1]), (0, 0))
-        return np.pad(self.pixels, padding, "symmetric" if self.mirrored else "constant")
+        return np.pad(self.pixels, padding)
 
     def disagreement(self, classes: np.ndarray, scores: np.ndarray) -> str | None:
         """What is wrong with an engine's cells for `picture`, if anything."""

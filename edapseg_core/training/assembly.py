@@ -76,15 +76,18 @@ def make_method(recipe: Recipe, batches: TrainingBatches, resuming: bool = False
     return method.to(memory_format=torch.channels_last)
 
 
-def _start_from(run: Path, network: Network, class_names: tuple[str, ...]) -> None:
-    """The attention and the bank may be new; everything else must come from the checkpoint."""
-    needed = network.state_dict()
+def read_start(run: Path) -> tuple[tuple[str, ...], dict[str, torch.Tensor]]:
+    """The class names and the network's weights in a run, checkpoint or model."""
     if is_model(run):
         model = ModelFile(str(run))
-        names, weights = model.info.classes, safetensors.torch.load(model.read(TRAINABLE))
-    else:
-        checkpoint = read_checkpoint(run)
-        names, weights = checkpoint.class_names, checkpoint.weights()
+        return model.info.classes, safetensors.torch.load(model.read(TRAINABLE))
+    checkpoint = read_checkpoint(run)
+    return checkpoint.class_names, checkpoint.weights()
+
+
+def _start_from(run: Path, network: Network, class_names: tuple[str, ...]) -> None:
+    """The attention and the bank may be new; everything else must come from the checkpoint."""
+    needed, (names, weights) = network.state_dict(), read_start(run)
     given = {k: v for k, v in weights.items() if k in needed and v.shape == needed[k].shape}
     if names != class_names or any(
         name not in given and not name.startswith(("attention.", "bank.")) for name in needed

@@ -7,11 +7,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from edapseg_core.geometry.views import CELL, MIN_INPUT
+from edapseg_core.labels import ROAD_USERS
 from edapseg_core.networks.heads import resize
 from edapseg_core.networks.network import Network
 from edapseg_core.runtime.model_file import ModelInfo
 
-_NEIGHBOURHOOD = 5  # of logits; suspicion has to fill it, so that a stain does not block the way
+_NEIGHBOURHOOD = 40  # pixels; suspicion has to fill it, so that a stain does not block the way
 
 
 class Decoder(nn.Module):
@@ -24,24 +25,26 @@ class Decoder(nn.Module):
         # Under the threshold rule only the threshold says unknown. A slice would be slower.
         handicap = torch.zeros(len(info.classes), 1, 1)
         handicap[-1] = -1000 * (self.rule == "threshold")
-        ground = torch.tensor([float(name in info.ground) for name in info.classes])
         self.handicap = nn.Buffer(handicap, persistent=False)
-        self.ground = nn.Buffer(ground[:, None, None], persistent=False)
+        self.ground, self.road_users = (
+            nn.Buffer(
+                torch.tensor([[[float(name in group)]] for name in info.classes]), persistent=False
+            )
+            for group in (info.ground, ROAD_USERS)
+        )
         tent = torch.tensor([0.25, 0.75, 0.75, 0.25])
-        self.doubling = nn.Buffer(tent.outer(tent).repeat(len(ground), 1, 1, 1), persistent=False)
+        self.doubling = nn.Buffer(tent.outer(tent).repeat(len(handicap), 1, 1, 1), persistent=False)
 
     def decode(self, logits: Tensor, cells: Sequence[int]) -> tuple[Tensor, Tensor]:
         """1 x K x `cells`, whose largest is the class; and 1 x h x w x 2 scores, from 0 to 1."""
-        probabilities = logits.softmax(dim=1)
-        if self.rule == "threshold":  # the root spends more of the 8 bits on faint suspicion
-            score = probabilities[:, -1:].sqrt()
+        probabilities, contenders = logits.softmax(dim=1), logits + self.handicap
+        if self.rule == "threshold":
+            score, doubt = self._suspicion(probabilities)
+            # What may be an obstacle is not called ground, even under the threshold.
+            contenders = contenders - self.ground * doubt
         else:
             known = probabilities if self.rule == "none" else probabilities[:, :-1]
             score = 1 - known.amax(dim=1, keepdim=True)
-        contenders = logits + self.handicap
-        if self.doubt:  # what may be an obstacle is not called ground, even under the threshold
-            suspicion = F.avg_pool2d(score, _NEIGHBOURHOOD, 1, _NEIGHBOURHOOD // 2)
-            contenders = contenders - self.ground * (1 + self.doubt * suspicion * suspicion).log()
         scores = torch.stack([score[:, 0], probabilities.amax(dim=1)], dim=3)
         return self._enlarged(contenders, cells), scores
 
@@ -51,6 +54,16 @@ class Decoder(nn.Module):
         classes = contenders.flatten(2).argmax(dim=1).reshape(1, *cells)
         # TensorRT makes uint8 only from floats.
         return classes.float().byte(), (scores * 255 + 0.49).byte()
+
+    def _suspicion(self, probabilities: Tensor) -> tuple[Tensor, Tensor]:
+        """1 x 1 x h x w each: the unknown score, and the log-odds that ground loses."""
+        unknown = probabilities[:, -1:].sqrt()  # the root spends more of 8 bits on faint suspicion
+        users = (probabilities * self.road_users).sum(dim=1, keepdim=True)
+        side = _NEIGHBOURHOOD // (2 * CELL if self.doubles else CELL) | 1
+        nearby = F.avg_pool2d(torch.cat([unknown, users], dim=1), side, 1, side // 2)
+        # A reflector or a bag is part of its cyclist, who is an obstacle already.
+        apart = (1 - nearby[:, 1:]).clamp(min=0)
+        return unknown * apart * apart.sqrt(), (1 + self.doubt * nearby[:, :1].square()).log()
 
     def _enlarged(self, logits: Tensor, cells: Sequence[int]) -> Tensor:
         """Bilinear. A convolution doubles in a quarter of the time; it dims the border, but every

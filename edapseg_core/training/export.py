@@ -140,7 +140,7 @@ def _borrowed_repository(recipe: Recipe, network: Network) -> str | None:
 @torch.no_grad()
 def make_probe(deployed: Deployed, pixels: np.ndarray) -> Probe:
     """For `pixels` (H x W x 3 uint8), keep the answers that are clear in any surroundings."""
-    blank = Probe(pixels, np.empty(0), np.empty(0), mirrored=False)
+    blank = Probe(pixels, np.empty(0), np.empty(0))
     answers, scores, corner = [], [], np.s_[: len(pixels) // 4, : pixels.shape[1] // 4]
     for shape in _PROBE_SURROUNDINGS:
         logits = deployed.network(torch.from_numpy(blank.picture(shape))[None])

@@ -20,8 +20,9 @@ from edapseg_core.data.census import take_census
 from edapseg_core.errors import InputError
 from edapseg_core.evaluation.dataset import Dataset
 from edapseg_core.media.pipeline import WORKERS
-from edapseg_core.training.assembly import make_method
+from edapseg_core.training.assembly import make_method, read_start
 from edapseg_core.training.bank_filling import FillBank
+from edapseg_core.training.blending import BlendBack
 from edapseg_core.training.checkpoints import LAST, AtomicCheckpointIO, KeepLast
 from edapseg_core.training.monitoring import Monitor
 from edapseg_core.training.recipe import Recipe
@@ -95,6 +96,8 @@ def fit(
     if recipe.network.bank and data.target:
         notes.append(f"{Dataset(data.target, batches.class_names, 'target')}, in the feature bank")
     training_data = "; ".join(filter(None, [*map(str, datasets), *notes]))
+    if recipe.start_from and recipe.keep_start:
+        callbacks = [*callbacks, BlendBack(read_start(recipe.start_from)[1], recipe.keep_start)]
     trainer = make_trainer(
         recipe, out, [*callbacks, FillBank(recipe), KeepLast(out, recipe, training_data)], scored
     )

@@ -45,7 +45,7 @@ class ExportSettings(Settings):
     false_alarms: float = Field(default=0.1, ge=0, lt=1)  # share of clean frames, for the threshold
     doubt: float = Field(default=0, ge=0)  # ground's odds are divided by 1 + doubt x P(unknown)
     threshold_limits: tuple[int, int] = (0, 255)
-    margin: NonNegativeInt = Field(default=Band.margin, multiple_of=32)
+    margin: NonNegativeInt = Field(default=Band.margin, multiple_of=16)
     zoom: float = Field(default=Band.zoom, ge=1, le=4)
     whole: bool = True  # if not, a frozen encoder's weights are fetched on first use
     licence: str = "The terms of its training data and pretrained encoder apply."
@@ -76,6 +76,7 @@ class Recipe(Settings):
 
     start_from: Path | None = None  # a run, checkpoint or model whose network to begin with
     warm_up: dict[str, Any] | None = None  # otherwise: how a supervised stage before this differs
+    keep_start: float = Field(default=0, ge=0, lt=1)  # that network's share in the final weights
     distillation: DistillationSettings | None = None
     streets: StreetSettings | None = None
     hints: HintSettings | None = None

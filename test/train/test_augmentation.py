@@ -11,6 +11,7 @@ from edapseg_core.data.viewpoints import other_viewpoint, warp_pair
 from edapseg_core.labels import membership
 from edapseg_core.methods.losses import dice, false_specks, ground_on_obstacles, missed_specks
 from edapseg_core.networks.feature_bank import FeatureBank
+from edapseg_core.training.deployed import Decoder
 
 
 @pytest.mark.parametrize("flipped", [False, True])
@@ -92,10 +93,20 @@ def test_one_false_speck_costs_but_a_blurred_outline_does_not():
     assert false_specks(logits_for(specked), truth) > 4
 
 
+def test_a_speck_on_a_cyclist_scores_lower_than_on_the_road(segmenter):
+    names, ids = segmenter.class_names, torch.full((1, 16, 32), 3)
+    ids[..., 16:] = names.index("cyclist")
+    ids[:, 8, 8] = ids[:, 8, 24] = names.index("unknown")
+    classes, scores = Decoder(segmenter.model.info, doubles=True)(logits_for(ids, 12), (32, 64))
+    assert scores[0, 8, 8, 0] > 250
+    assert scores[0, 8, 24, 0] < 10
+    assert classes[0, [0, 0, -1, -1], [0, -1, 0, -1]].tolist() == [3, 10, 3, 10]
+
+
 def test_distance_makes_a_strange_solid_unknown_but_not_strange_ground():
     bank, features = FeatureBank(1, 2, classes=3), torch.zeros(1, 2, 8, 8)
     bank.entries[0, 0], bank.solid[0] = 1, 0  # class 0 is the ground
-    features[:, 0, :, :4], features[:, :, :, 4:] = 1, torch.tensor([0.5, 0.87])[:, None, None]
+    features[:, 0, :, :4], features[:, :, :, 4:] = 1, torch.tensor([0.35, 0.94])[:, None, None]
     ids = torch.zeros(1, 8, 8, dtype=torch.long)
     ids[:, :4] = 1
     corners = bank(logits_for(ids, 3), features).argmax(dim=1)[0, ::7, ::7]

@@ -135,7 +135,8 @@ def test_the_shipped_recipes_from_teacher_to_student(edapseg, in_trees, tiny):
     entries = state("large")["network.bank.entries"]
     assert entries.norm(dim=1).tolist() == pytest.approx([1] * 64, abs=1e-4)
     assert "frozen DINOv2" in edapseg("export", "large", "export.whole=false")[2]
-    assert edapseg("export", "large")[0] == 0
+    # After five steps everything is suspect, and the teacher would label nothing.
+    assert edapseg("export", "large", "export.threshold_limits=[255,255]")[0] == 0
 
     student = [
         "network.encoder=mobile_lite",
@@ -147,6 +148,15 @@ def test_the_shipped_recipes_from_teacher_to_student(edapseg, in_trees, tiny):
     assert "loss/hints" in EventAccumulator("run/tensorboard").Reload().Tags()["scalars"]
     trained_on = read_checkpoint(Path("run")).training_data
     assert "model-labelled by large; 1 rendered streets" in trained_on
+
+
+def test_keep_start_ends_between_the_old_weights_and_the_new(edapseg, in_trees, tiny):
+    runs = {"old": [], "new": ["start_from=old"], "kept": ["start_from=old", "keep_start=0.25"]}
+    for name, changes in runs.items():
+        assert edapseg("train", "camvid360", *tiny, "warm_up=null", *changes, "--out", name)[0] == 0
+    old, new, kept = (state(name)["network.classifier.1.weight"] for name in runs)
+    assert not torch.allclose(old, new)
+    assert torch.allclose(kept, 0.25 * old + 0.75 * new, atol=1e-7)
 
 
 def test_equation_6(in_trees, tiny, monkeypatch):

@@ -1,14 +1,14 @@
 # The shipped large model, and the teacher of `fast`: a head on frozen DINOv2 learns CamVid with
 # pasted objects as unknown, and a feature bank remembers what streets elsewhere look like.
-steps: 500
-seed: 1
+steps: 7000
+seed: 2
 warm_up:
-  steps: 1600
+  steps: 2100
   seed: 0
   unknown: argmax
   network: {bank: null}
   optimiser: {learning_rate: 1.2e-3}
-streets: {share: 0.15}
+streets: {share: 0.04}
 unknown: threshold
 network: {encoder: dinov2_small, frozen_encoder: true, width: 128, detail: 48, bank: 1664}
 data:
@@ -29,12 +29,12 @@ data:
   markings: 0.4
   transplants: 0.3
   bodywork: 0.08
-optimiser: {learning_rate: 5.0e-4, head_factor: 3, weight_decay: 0.02, warm_up_steps: 20}
+optimiser: {learning_rate: 9.0e-4, head_factor: 3, weight_decay: 0.02, warm_up_steps: 50}
 loss: {stride: 4, class_balance: 0.2, overlap: 0.5, caution: 0.5, specks: 0.04, alarms: 0.04}
 export:
   whole: false
   zoom: 2
-  doubt: 100
+  doubt: 40
   false_alarms: 0.04
   licence: Not for commercial use, as it learnt from CamVid (CC BY-NC 4.0).
 checkpoint_every: 100

@@ -2,6 +2,7 @@
 base: fast
 steps: 7000
 warm_up: null
+keep_start: 0
 distillation: null
 streets: null
 data:
@@ -12,4 +13,5 @@ data:
   crop: {keep_decoded: false}
 export:
   zoom: 1
+  false_alarms: 0.1
   licence: The terms of its training data and pretrained encoder apply.
