@@ -11,6 +11,10 @@ _GLYPHS = list("ABDEKOPRSTUWXY023458&%@<>#")
 
 def resurface(rgb: np.ndarray, on_ground: np.ndarray, random: np.random.Generator) -> None:
     """Pale concrete, brick or gravel, under the light and shadows that were there."""
+    if on_ground.any() and random.random() < 0.5:  # a repair, or the sun on one stretch
+        noise = random.standard_normal(random.integers((2, 1), (7, 4)), np.float32)
+        patches = cv2.resize(noise, on_ground.shape[::-1], interpolation=cv2.INTER_CUBIC)
+        on_ground = on_ground & (patches > np.median(patches[on_ground]))
     if not on_ground.any():
         return
     level = random.uniform(70, 215) * np.exp(random.normal(0, 0.04, 3))

@@ -2,19 +2,19 @@
 # model and the recording, and fits the steps to its minutes.
 steps: 200000
 unknown: argmax
-keep_start: 0.5
+keep_start: 0.7
 data:
   classes: camvid
   source: {layout: folder, path: model_labelled}
   batch: 8
   crop:
     size: 288
-    zoom: [0.7, 1.3]
+    zoom: [0.6, 1.3]
     tilt: 4
     rare_classes: {temperature: 0.3, image_pixels: 400, crop_pixels: 300}
   distort: true
-  outliers: 0.5
-  paving: 0.25
+  outliers: 0.3
+  paving: 0.35
   markings: 0.4
   transplants: 0.3
 optimiser: {learning_rate: 2.5e-4, head_factor: 1, weight_decay: 0.01, warm_up_steps: 30}
