@@ -58,7 +58,7 @@ def segment_bag(
         with (
             open_bag(job.source) as reader,
             atomic(job.outputs[0]) as scratch,
-            bag_writer(scratch, sqlite) as writer,
+            _writer(scratch, sqlite) as writer,
         ):
             recorder = _Recorder(writer, navigator)
 
@@ -86,7 +86,7 @@ def segment_bag(
         segmenter.camera = camera
 
 
-def bag_writer(path: Path, sqlite: bool = False) -> Writer:
+def _writer(path: Path, sqlite: bool) -> Writer:
     storage = StoragePlugin.SQLITE3 if sqlite else StoragePlugin.MCAP
     writer = Writer(path, version=8, storage_plugin=storage)  # 8 is what Humble plays
     if not sqlite:  # inside MCAP's own chunks, which every reader unpacks

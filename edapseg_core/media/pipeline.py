@@ -37,13 +37,13 @@ def stride_for(count: int, most: int) -> int:
 
 
 def prefetch(
-    work: Callable[[Item], Output], items: Iterable[Item], workers: int = WORKERS
+    work: Callable[[Item], Output], items: Iterable[Item]
 ) -> Iterator[tuple[Item, "Future[Output]"]]:
     """Each item with its `work`, in order. The work runs in threads, a few items ahead."""
     pending: deque[tuple[Item, Future[Output]]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
+    with ThreadPoolExecutor(WORKERS) as pool:
         for item in items:
             pending.append((item, pool.submit(work, item)))
-            if len(pending) >= 2 * workers:
+            if len(pending) >= 2 * WORKERS:
                 yield pending.popleft()
         yield from pending

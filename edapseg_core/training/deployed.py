@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from edapseg_core.geometry.views import CELL, MIN_INPUT
-from edapseg_core.labels import ROAD_USERS
+from edapseg_core.labels import ROAD_USERS, membership
 from edapseg_core.networks.heads import resize
 from edapseg_core.networks.network import Network
 from edapseg_core.runtime.model_file import ModelInfo
@@ -26,12 +26,8 @@ class Decoder(nn.Module):
         handicap = torch.zeros(len(info.classes), 1, 1)
         handicap[-1] = -1000 * (self.rule == "threshold")
         self.handicap = nn.Buffer(handicap, persistent=False)
-        self.ground, self.road_users = (
-            nn.Buffer(
-                torch.tensor([[[float(name in group)]] for name in info.classes]), persistent=False
-            )
-            for group in (info.ground, ROAD_USERS)
-        )
+        self.ground = _indicator(info.classes, info.ground)
+        self.road_users = _indicator(info.classes, ROAD_USERS)
         tent = torch.tensor([0.25, 0.75, 0.75, 0.25])
         self.doubling = nn.Buffer(tent.outer(tent).repeat(len(handicap), 1, 1, 1), persistent=False)
 
@@ -71,6 +67,12 @@ class Decoder(nn.Module):
         if self.doubles:
             return F.conv_transpose2d(logits, self.doubling, None, 2, 1, groups=len(self.doubling))
         return resize(logits, tuple(cells))
+
+
+def _indicator(classes: Sequence[str], members: Sequence[str]) -> Tensor:
+    """K x 1 x 1 float: 1 for the `members`."""
+    table = torch.from_numpy(membership(classes, members)[: len(classes)])
+    return nn.Buffer(table.float()[:, None, None], persistent=False)
 
 
 class Deployed(nn.Module):

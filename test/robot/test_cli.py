@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import av
@@ -158,6 +159,8 @@ def test_doctor_checks_each_backend(edapseg):
     out = edapseg("doctor", "--size", "640x480")[1]
     assert re.search(r"ok +\w+ \(\w+\) has an engine for 640x480 that passes the probe", out)
     assert all(name in out for name in ("openvino", "onnxruntime"))
+    if find_spec("onnxruntime"):
+        assert "ok      onnxruntime (fp32) has an engine for 640x480 that passes the probe" in out
 
 
 def test_doctor_finds_the_usual_traps(edapseg, monkeypatch, tmp_path):
