@@ -1,7 +1,10 @@
 """Image files, in and out."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
@@ -49,6 +52,12 @@ def read_image(path: Path, at_least: Size | None = None) -> np.ndarray:
     return decode_image(path.read_bytes(), path, at_least)
 
 
+def stored_size(path: Path) -> Size:
+    """From the header alone, and before any EXIF turn."""
+    with path.open("rb") as file, _opened(file, path) as image:
+        return image.size
+
+
 def read_label(path: Path) -> np.ndarray:
     """H x W uint8 ids. A palette PNG gives its indices, not its colours."""
     image = _decode(path.read_bytes(), path)
@@ -73,16 +82,23 @@ def write_image(path: Path, image: np.ndarray) -> None:
 def _decode(
     content: bytes | memoryview, origin: object, at_least: Size | None = None
 ) -> Image.Image:
-    """Pillow, as OpenCV 4 accepts a JPEG that is cut short. The size is checked first."""
-    try:
-        image = Image.open(io.BytesIO(content), formats=("JPEG", "PNG", "WEBP", "TIFF", "BMP"))
-        check_frame_size(*image.size)
+    """Pillow, as OpenCV 4 accepts a JPEG that is cut short."""
+    with _opened(io.BytesIO(content), origin) as image:
         image.draft(None, at_least)
         image.load()
+    return image
+
+
+@contextmanager
+def _opened(file: BinaryIO, origin: object) -> Iterator[Image.Image]:
+    """With its header read and its size checked, and nothing decoded."""
+    try:
+        image = Image.open(file, formats=("JPEG", "PNG", "WEBP", "TIFF", "BMP"))
+        check_frame_size(*image.size)
+        yield image
     except UnidentifiedImageError:
         raise InputError(f"{origin} is not a JPEG, PNG, WebP, TIFF or BMP image.") from None
     except (InputError, Image.DecompressionBombError) as error:
         raise InputError(f"{origin}: {error}") from None
     except (OSError, ValueError, SyntaxError) as error:
         raise InputError(f"{origin} is damaged or cut short ({error}).") from None
-    return image

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from edapseg_core.errors import InputError
-from edapseg_core.media.images import read_image, write_image
+from edapseg_core.media.images import read_image, stored_size, write_image
 from edapseg_core.media.overlay import overlay
 from edapseg_core.media.pipeline import WORKERS, prefetch
 from edapseg_core.media.sources import Job
@@ -16,6 +16,9 @@ def segment_images(segmenter: Segmenter, jobs: Iterable[Job]) -> Iterator[str]:
 
     def segment(job: Job) -> str | None:
         try:
+            if not segmenter.backend.engines_built:
+                # While the file decodes. Whatever this raises, the call below raises again.
+                helpers.submit(segmenter.prepare, stored_size(job.source))
             result = segmenter(read_image(job.source))
         except (InputError, OSError) as error:
             return str(error) if str(job.source) in str(error) else f"{job.source}: {error}"

@@ -78,6 +78,10 @@ class Segmenter:
         thumbnail = view.trim(pixels[::CELL, ::CELL])[::4, ::4].copy()
         return Result(view, self.model.info, classes, scores, thumbnail, view.keep(frames))
 
+    def prepare(self, *sizes: Size) -> None:
+        """Build the engine for frames of this (width, height) now, and not at the first of them."""
+        self.backend.engine(self._view(self.camera, sizes).input_shape)
+
     def _make_view(self, camera: Camera, sizes: tuple[Size, ...]) -> View:
         if self._whole_frame:
             pinhole = Camera(type="pinhole")

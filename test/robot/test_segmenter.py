@@ -69,6 +69,14 @@ def test_a_result_outlives_later_calls_and_threads(street, backend, streams):
     assert segmenter.backend.engines_built == 1
 
 
+def test_prepare_builds_the_engine_that_the_first_frame_uses(street):
+    segmenter = Segmenter()
+    segmenter.prepare(street.rgb.shape[1::-1])
+    assert segmenter.backend.engines_built == 1
+    segmenter(street.rgb)
+    assert segmenter.backend.engines_built == 1
+
+
 def test_a_strided_frame_equals_its_copy(segmenter, street):
     frame = street.rgb[:, ::-1, ::-1]
     assert np.array_equal(segmenter(frame).semantic, segmenter(frame.copy()).semantic)

@@ -51,9 +51,12 @@ class Backend(ABC):
     def run(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """H x W x 3 uint8 to classes (H/4 x W/4 uint8) and scores (H/4 x W/4 x 2 uint8)."""
         with self._turns:
-            with self._choosing:
-                engine = self._engine(pixels.shape[:2])
-            return as_cells(*engine(pixels[None]))
+            return as_cells(*self.engine(pixels.shape[:2])(pixels[None]))
+
+    def engine(self, shape: Shape) -> Engine:
+        """Built when it is first asked for."""
+        with self._choosing:
+            return self._engine(shape)
 
     def _checked_engine(self, shape: Shape) -> Engine:
         self.building = True
