@@ -18,10 +18,10 @@ _NEIGHBOURHOOD = 40  # pixels; suspicion has to fill it, so that a stain does no
 class Decoder(nn.Module):
     """From 1 x K x h x w logits to a model file's outputs."""
 
-    def __init__(self, info: ModelInfo, doubles: bool) -> None:
-        """`doubles` if the cells are exactly twice as fine as the logits."""
+    def __init__(self, info: ModelInfo, stride: float) -> None:
+        """`stride` is the distance between logits, in the input's pixels."""
         super().__init__()
-        self.rule, self.doubt, self.doubles = info.unknown_rule, info.doubt, doubles
+        self.rule, self.doubt, self.stride = info.unknown_rule, info.doubt, stride
         # Under the threshold rule only the threshold says unknown. A slice would be slower.
         handicap = torch.zeros(len(info.classes), 1, 1)
         handicap[-1] = -1000 * (self.rule == "threshold")
@@ -55,7 +55,7 @@ class Decoder(nn.Module):
         """1 x 1 x h x w each: the unknown score, and the log-odds that ground loses."""
         unknown = probabilities[:, -1:].sqrt()  # the root spends more of 8 bits on faint suspicion
         users = (probabilities * self.road_users).sum(dim=1, keepdim=True)
-        side = _NEIGHBOURHOOD // (2 * CELL if self.doubles else CELL) | 1
+        side = int(_NEIGHBOURHOOD / self.stride) | 1
         nearby = F.avg_pool2d(torch.cat([unknown, users], dim=1), side, 1, side // 2)
         # A reflector or a bag is part of its cyclist, who is an obstacle already.
         apart = (1 - nearby[:, 1:]).clamp(min=0)
@@ -64,7 +64,7 @@ class Decoder(nn.Module):
     def _enlarged(self, logits: Tensor, cells: Sequence[int]) -> Tensor:
         """Bilinear. A convolution doubles in a quarter of the time; it dims the border, but every
         class alike."""
-        if self.doubles:
+        if self.stride == 2 * CELL:
             return F.conv_transpose2d(logits, self.doubling, None, 2, 1, groups=len(self.doubling))
         return resize(logits, tuple(cells))
 
@@ -79,9 +79,8 @@ class Deployed(nn.Module):
     def __init__(self, network: Network, info: ModelInfo) -> None:
         super().__init__()
         with torch.no_grad():
-            size = network.eval()(torch.zeros(1, *MIN_INPUT, 3)).shape[2:]
-        doubles = tuple(2 * CELL * side for side in size) == MIN_INPUT
-        self.network, self.decoder = network, Decoder(info, doubles)
+            rows = network.eval()(torch.zeros(1, *MIN_INPUT, 3)).shape[2]
+        self.network, self.decoder = network, Decoder(info, MIN_INPUT[0] / rows)
         self.eval()
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:

@@ -97,7 +97,7 @@ def test_a_speck_on_a_cyclist_scores_lower_than_on_the_road(segmenter):
     names, ids = segmenter.class_names, torch.full((1, 16, 32), 3)
     ids[..., 16:] = names.index("cyclist")
     ids[:, 8, 8] = ids[:, 8, 24] = names.index("unknown")
-    classes, scores = Decoder(segmenter.model.info, doubles=True)(logits_for(ids, 12), (32, 64))
+    classes, scores = Decoder(segmenter.model.info, stride=8)(logits_for(ids, 12), (32, 64))
     assert scores[0, 8, 8, 0] > 250
     assert scores[0, 8, 24, 0] < 10
     assert classes[0, [0, 0, -1, -1], [0, -1, 0, -1]].tolist() == [3, 10, 3, 10]
