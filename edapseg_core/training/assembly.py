@@ -10,6 +10,7 @@ import torch
 from edapseg_core.data.batches import TrainingBatches
 from edapseg_core.errors import InputError
 from edapseg_core.evaluation.dataset import Dataset
+from edapseg_core.methods.anchoring import Anchored
 from edapseg_core.methods.dha.adapt import Adapt
 from edapseg_core.methods.dha.hallucinate import Hallucinate
 from edapseg_core.methods.eda_pseg.method import EdaPseg
@@ -58,7 +59,11 @@ def make_method(recipe: Recipe, batches: TrainingBatches, resuming: bool = False
     )
 
     method = Supervised(*common)
-    if recipe.method == "supervised" and recipe.hints:
+    if recipe.start_from and recipe.anchor:
+        old = Network(settings, len(names))
+        _start_from(recipe.start_from, old, names)
+        method = Anchored(*common, old=old, weight=recipe.anchor)
+    elif recipe.method == "supervised" and recipe.hints:
         method = Hinted(*common, settings=recipe.hints)
     elif recipe.method == "hallucinate" and recipe.hallucinate:
         method = Hallucinate(*common, settings=recipe.hallucinate)

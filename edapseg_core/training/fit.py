@@ -22,8 +22,8 @@ from edapseg_core.evaluation.dataset import Dataset
 from edapseg_core.media.pipeline import WORKERS
 from edapseg_core.training.assembly import make_method, read_start
 from edapseg_core.training.bank_filling import FillBank
-from edapseg_core.training.blending import BlendBack
 from edapseg_core.training.checkpoints import LAST, AtomicCheckpointIO, KeepLast
+from edapseg_core.training.keeping import BlendBack, KeepStatistics
 from edapseg_core.training.monitoring import Monitor
 from edapseg_core.training.recipe import Recipe
 
@@ -98,6 +98,8 @@ def fit(
     training_data = "; ".join(filter(None, [*map(str, datasets), *notes]))
     if recipe.start_from and recipe.keep_start:
         callbacks = [*callbacks, BlendBack(read_start(recipe.start_from)[1], recipe.keep_start)]
+    if recipe.start_from and recipe.keep_statistics:
+        callbacks = [*callbacks, KeepStatistics()]
     trainer = make_trainer(
         recipe, out, [*callbacks, FillBank(recipe), KeepLast(out, recipe, training_data)], scored
     )

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from edapseg_core.data.batches import DataSettings
 from edapseg_core.errors import InputError, suggest
@@ -77,6 +77,8 @@ class Recipe(Settings):
     start_from: Path | None = None  # a run, checkpoint or model whose network to begin with
     warm_up: dict[str, Any] | None = None  # otherwise: how a supervised stage before this differs
     keep_start: float = Field(default=0, ge=0, lt=1)  # that network's share in the final weights
+    keep_statistics: bool = False  # of that network's batch norms
+    anchor: NonNegativeFloat = 0  # the weight of a loss on drifting from that network's answers
     distillation: DistillationSettings | None = None
     streets: StreetSettings | None = None
     hints: HintSettings | None = None
@@ -108,6 +110,8 @@ class Recipe(Settings):
             raise ValueError(
                 "hallucinate needs a source-trained network; set warm_up or start_from."
             )
+        if self.anchor and (self.method != "supervised" or self.hints or self.network.bank):
+            raise ValueError("anchor needs method=supervised, hints=null and network.bank=null.")
         if sum(extra.share for extra in (self.distillation, self.streets) if extra) >= 1:
             raise ValueError("distillation and streets leave no crops for the source.")
         return self

@@ -17,6 +17,7 @@ from edapseg_core.data.crops import Window
 from edapseg_core.evaluation.dataset import Dataset, DatasetSettings
 from edapseg_core.media.images import write_image
 from edapseg_core.media.street import Street
+from edapseg_core.methods.anchoring import drift
 from edapseg_core.methods.eda_pseg import sam, self_training
 from edapseg_core.methods.supervised import Supervised
 from edapseg_core.training.assembly import make_batches, make_method
@@ -157,6 +158,35 @@ def test_keep_start_ends_between_the_old_weights_and_the_new(edapseg, in_trees, 
     old, new, kept = (state(name)["network.classifier.1.weight"] for name in runs)
     assert not torch.allclose(old, new)
     assert torch.allclose(kept, 0.25 * old + 0.75 * new, atol=1e-7)
+
+
+def test_keep_statistics_outlasts_validation(edapseg, in_trees, tiny):
+    kept = ["start_from=old", "keep_statistics=true", "validate_every=1"]
+    for name, changes in {"old": [], "new": kept}.items():
+        assert edapseg("train", "camvid360", *tiny, "warm_up=null", *changes, "--out", name)[0] == 0
+    old, new = state("old"), state("new")
+    norm = "network.head.lateral.0.1"
+    assert torch.equal(old[f"{norm}.running_mean"], new[f"{norm}.running_mean"])
+    assert not torch.equal(old[f"{norm}.weight"], new[f"{norm}.weight"])
+
+
+def test_the_anchor_leaves_the_labelled_class_free_and_holds_the_others():
+    old, labels = torch.randn(2, 4, 3, 3), torch.full((2, 3, 3), 1, dtype=torch.uint8)
+    raised = old + 5 * torch.eye(4)[..., None, None, None].movedim(1, 2)
+    assert drift(raised[1], old, labels) == pytest.approx(0, abs=1e-5)
+    assert drift(raised[2], old, labels) > 1
+    assert drift(raised[1], old, torch.full_like(labels, 255)) > 1
+
+
+def test_a_resumed_run_is_anchored_to_its_start(edapseg, in_trees, tiny):
+    settings = [*tiny, "warm_up=null", "method=supervised"]
+    assert edapseg("train", "camvid360", *settings, "--out", "old")[0] == 0
+    recipe = load_recipe("camvid360", [*settings, "start_from=old", "anchor=1"])
+    batches = make_batches(recipe)
+    fresh, resuming = (make_method(recipe, batches, flag).eval() for flag in (False, True))
+    assert fresh.losses(batches[0, 0])["anchor"].item() == pytest.approx(0, abs=1e-5)
+    resuming.network.load_state_dict(fresh.network.state_dict())
+    assert resuming.losses(batches[0, 0])["anchor"].item() == pytest.approx(0, abs=1e-5)
 
 
 def test_equation_6(in_trees, tiny, monkeypatch):

@@ -1,10 +1,19 @@
-"""Going part of the way back to the starting weights, after the last step."""
+"""What a fine-tuning keeps of the network that it starts from."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 from lightning import Callback, Trainer
+
+
+class KeepStatistics(Callback):
+    """Batch norm uses its stored statistics, so the network trains exactly as it will run."""
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        for layer in module.network.modules():
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.eval()
 
 
 class BlendBack(Callback):
