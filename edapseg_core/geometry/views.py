@@ -7,6 +7,7 @@ its lookup tables once, and is then applied to every frame.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -88,8 +89,8 @@ class View(ABC):
             rows[:, :margin] = rows[:, width:end]
             rows[:, end:] = rows[:, margin : rows.shape[1] - width]
         else:
-            rows[:, end:] = rows[:, end - 1 : end]
-        pixels[height:] = rows[-1]
+            rows[:, end:] = rows[:, _mirrored(end, rows.shape[1])]
+        pixels[height:] = rows[_mirrored(height, len(pixels))]
         return pixels
 
     def trim(self, cells: np.ndarray) -> np.ndarray:
@@ -198,6 +199,12 @@ def enlarge(
     # Copying whole rows is three times as fast as OpenCV's second axis.
     wide = cv2.resize(cells, (size[0], len(cells)), interpolation=cv2.INTER_NEAREST_EXACT)
     return wide.take((2 * np.arange(size[1]) + 1) * len(cells) // (2 * size[1]), 0, out, "clip")
+
+
+@lru_cache
+def _mirrored(length: int, padded: int) -> np.ndarray:
+    """The indices that pad an axis. Repeating its edge makes streaks, which pass for a bonnet."""
+    return np.pad(np.arange(length), (0, padded - length), "symmetric")[length:]
 
 
 def _read_body_mask(image: Image.Image, size: Size) -> np.ndarray:

@@ -9,6 +9,7 @@ import pytest
 
 from edapseg_core import Segmenter
 from edapseg_core.errors import EdapsegError
+from edapseg_core.media.images import list_files, read_image, read_label
 from edapseg_core.runtime import backbone
 from edapseg_core.runtime.model_file import BACKBONE, ModelFile
 from edapseg_core.storage import cache_folder
@@ -39,6 +40,14 @@ def test_it_segments_the_street(accurate, street):
 @pytest.mark.parametrize("size", [(16, 16), (4000, 60), (200, 900)])
 def test_its_engines_pass_the_probe_at_odd_sizes(accurate, street, size):
     assert accurate(cv2.resize(street.rgb, size)).semantic.shape == size[::-1]
+
+
+def test_padding_puts_no_car_on_the_road_at_the_lower_edge(accurate, data):
+    image, label = (list_files(data / "camvid" / folder)[0] for folder in ("val", "valannot"))
+    result = accurate(read_image(image))
+    assert result.view.input_shape[0] > result.view.size[1]
+    road = read_label(label)[-6:] == 3
+    assert np.mean(result.semantic[-6:][road] == 3) > 0.95
 
 
 def test_it_needs_no_pytorch(accurate):

@@ -224,3 +224,11 @@ def test_a_bad_camera_file_names_the_fix(tmp_path, text, message):
     (tmp_path / "c.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         load_camera(tmp_path / "c.yaml")
+
+
+@pytest.mark.parametrize("size", [(500, 300), (20, 16)])
+def test_padding_mirrors_the_picture(size):
+    view = make_view(load_camera("pinhole"), Band(), [size])
+    rgb = np.random.default_rng(0).integers(256, size=(size[1], size[0], 3), dtype=np.uint8)
+    extra = [(0, padded - own) for padded, own in zip(view.input_shape, rgb.shape, strict=False)]
+    assert np.array_equal(view.network_input([rgb]), np.pad(rgb, [*extra, (0, 0)], "symmetric"))
