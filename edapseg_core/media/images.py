@@ -16,6 +16,7 @@ from edapseg_core.runtime.segmenter import MAX_PIXELS, check_frame_size
 from edapseg_core.storage import write_atomically
 
 IMAGE_SUFFIXES = {".bmp", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+_HUGE, _STRIP = 10**7, 32  # pixels; rows
 
 Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, MAX_PIXELS)
 
@@ -44,7 +45,7 @@ def decode_image(
         )
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    return _pixels(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def read_image(path: Path, at_least: Size | None = None) -> np.ndarray:
@@ -87,6 +88,17 @@ def _decode(
         image.draft(None, at_least)
         image.load()
     return image
+
+
+def _pixels(image: Image.Image) -> np.ndarray:
+    """`np.asarray` makes two copies. For a huge image, finding their memory is the slow part."""
+    width, height = image.size
+    if width * height < _HUGE:
+        return np.asarray(image)
+    pixels = np.empty((height, width, 3), np.uint8)
+    for top in range(0, height, _STRIP):
+        pixels[top : top + _STRIP] = image.crop((0, top, width, min(top + _STRIP, height)))
+    return pixels
 
 
 @contextmanager

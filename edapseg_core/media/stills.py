@@ -25,7 +25,9 @@ def segment_images(segmenter: Segmenter, jobs: Iterable[Job]) -> Iterator[str]:
         semantic, unknown, picture = job.outputs
         # Beside the overlay, so that one huge panorama has two cores as well.
         masks = helpers.map(write_image, (semantic, unknown), (result.semantic, result.unknown))
-        write_image(picture, overlay(result))
+        tinted = overlay(result)
+        del result  # encoding reuses the frame's memory
+        write_image(picture, tinted)
         list(masks)  # waits, and raises what they raised
         return None
 

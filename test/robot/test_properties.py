@@ -100,6 +100,11 @@ def test_grey_of_any_depth_equals_its_colour_copy(random, kind):
         assert np.array_equal(decode_image(saved(image, kind), "it"), np.dstack([grey] * 3))
 
 
+def test_a_huge_image_keeps_every_row():
+    rgb = np.random.default_rng(0).integers(256, size=(2311, 4622, 3), dtype=np.uint8)
+    assert np.array_equal(decode_image(saved(Image.fromarray(rgb), "BMP"), "it"), rgb)
+
+
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP", "BMP"])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_spoilt_file_is_a_picture_or_a_named_error(random, kind):
