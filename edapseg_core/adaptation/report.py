@@ -104,6 +104,7 @@ def write_report(
         "obstacle pixels called ground": [agreement.obstacles_as_ground for agreement in both],
         **{f"IoU of {name}": [agreement.iou[name] for agreement in both] for name in both[0].iou},
     }
+    unscored = [name for name in comparison.class_names if name not in both[0].iou]
     styles = len({pick.style for pick in labelled.picks})
     arguments = " ".join(
         f"{key}:={file.name}" for key, file in zip(("model", "camera"), to_copy, strict=False)
@@ -122,6 +123,7 @@ def write_report(
                 *([name, *(f"{v:.1f}" for v in values)] for name, values in rows.items()),
             ]
         ),
+        page.paragraph(f"Too rare in these frames to be scored: {', '.join(unscored) or 'none'}."),
         page.paragraph(
             f"Of {len(labelled.survey.candidates)} frames in {styles} style{'s' * (styles > 1)}, "
             f"{labelled.count('train')} were trained on and {labelled.count('calibrate')} set the "

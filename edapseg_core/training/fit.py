@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 from lightning import Callback, LightningDataModule, Trainer
-from lightning.pytorch.callbacks import TQDMProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
 from torch import nn
 from torch.utils.data import DataLoader
@@ -24,7 +23,7 @@ from edapseg_core.training.assembly import make_method, read_start
 from edapseg_core.training.bank_filling import FillBank
 from edapseg_core.training.checkpoints import LAST, AtomicCheckpointIO, KeepLast
 from edapseg_core.training.keeping import BlendBack, KeepStatistics
-from edapseg_core.training.monitoring import Monitor
+from edapseg_core.training.monitoring import Monitor, StepBar
 from edapseg_core.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -161,12 +160,7 @@ def make_trainer(
         precision=precision,
         plugins=[AtomicCheckpointIO()],
         logger=logger,
-        callbacks=[
-            _SeedEachStep(recipe.seed),
-            *callbacks,
-            monitor,
-            TQDMProgressBar(refresh_rate=5),
-        ],
+        callbacks=[_SeedEachStep(recipe.seed), *callbacks, monitor, StepBar(refresh_rate=5)],
         max_steps=recipe.steps,
         val_check_interval=recipe.validate_every,
         check_val_every_n_epoch=None,

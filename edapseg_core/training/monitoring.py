@@ -1,4 +1,4 @@
-"""What a run shows of itself: scores, sample overlays, translations and the adapter's graph."""
+"""What a run shows of itself: progress, scores, overlays, translations and the adapter's graph."""
 
 from pathlib import Path
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from lightning import Callback, Trainer
+from lightning.pytorch.callbacks import TQDMProgressBar
 from lightning.pytorch.loggers import TensorBoardLogger
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
@@ -24,6 +25,17 @@ from edapseg_core.methods.eda_pseg.method import EdaPseg
 from edapseg_core.storage import write_atomically
 
 _OVERLAYS = 4
+
+
+class StepBar(TQDMProgressBar):
+    """Lightning's own loses its total in a resumed run, and in one whose steps follow the clock."""
+
+    def on_train_start(self, *arguments: Any) -> None:
+        super().on_train_start(*arguments)
+        self.train_progress_bar.initial = self.train_progress_bar.n = self.trainer.global_step
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        self.train_progress_bar.total = trainer.max_steps
 
 
 class Monitor(Callback):

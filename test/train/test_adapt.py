@@ -74,6 +74,7 @@ def test_a_killed_run_resumes_into_a_model_a_mask_and_a_report(edapseg, accurate
     status, out, errors = edapseg(*arguments)
     assert status == 0
     assert "Resuming at step" in errors
+    assert "60/60" in out
     assert "Agreement with the teacher" in out
     assert read_checkpoint(Path("site_work/run")).step == 60
 
@@ -89,6 +90,9 @@ def test_a_killed_run_resumes_into_a_model_a_mask_and_a_report(edapseg, accurate
         text in page for text in ("not accuracy", "site_body.png", "site_camera.yaml", "&lt;b&gt;")
     )
     assert "<b>" not in page
+    rare = page.split("Too rare in these frames to be scored:")[1].split(".")[0]
+    assert "cyclist" in rare
+    assert "road" not in rare
     used = [
         {path.name for path in Path("site_work/model_labelled", use, "images").iterdir()}
         for use in ("train", "calibrate", "report")
