@@ -3,7 +3,8 @@
     python benchmarks/adapt.py DATA SCRATCH
 
 The first half of a CamVid drive is the unlabelled recording, and the second half is scored.
-`Seq05VD` belongs to CamVid's test set, so the adapted model is for this measurement only.
+CamVid's val, with its many cyclists, and the obstacles show what the model forgets. `Seq05VD`
+belongs to CamVid's test set, so the adapted model is for this measurement only.
 """
 
 import shutil
@@ -21,10 +22,11 @@ from edapseg_core.evaluation.evaluate import evaluate
 
 def main(data: Path, scratch: Path, minutes: float = 10, split: str = "test/day") -> None:
     names = Segmenter().class_names
-    drive, obstacles = (
+    drive, elsewhere, obstacles = (
         Dataset(DatasetSettings(**settings), names, "scored")
         for settings in (
             {"layout": "camvid", "path": data / "camvid", "splits": [split]},
+            {"layout": "camvid", "path": data / "camvid", "splits": ["val"]},
             {"layout": "road_obstacles", "path": data / "road_obstacles"},
         )
     )
@@ -38,12 +40,15 @@ def main(data: Path, scratch: Path, minutes: float = 10, split: str = "test/day"
     arguments = ["adapt", recording, "--camera", "pinhole", "--minutes", minutes, "--out", site]
     subprocess.run([sys.executable, "-m", "edapseg_core.cli", *map(str, arguments)], check=True)
     print(f"It took {(time.monotonic() - start) / 60:.1f} minutes.")
+    print("| | mIoU there | AP | val mIoU | cyclist | person |")
     mious = []
     for model in ("fast", site, "accurate"):
         segmenter = Segmenter(model)
         mious.append(evaluate(segmenter, drive).scores.overall.miou)
         ap = evaluate(segmenter, obstacles).scores.overall.ap
-        print(f"| {Path(model).stem} | {mious[-1]:.1f} mIoU | {ap:.1f} AP |")
+        kept = evaluate(segmenter, elsewhere).scores.overall
+        figures = (mious[-1], ap, kept.miou, kept.iou["cyclist"], kept.iou["person"])
+        print(f"| {Path(model).stem} | {' | '.join(f'{figure:.1f}' for figure in figures)} |")
     print(f"Share of the gap closed: {(mious[1] - mious[0]) / (mious[2] - mious[0]):.0%}")
 
 

@@ -1,6 +1,7 @@
 """Do the two papers' parts help a shipped model? Short fine-tunings of one run, side by side.
 
     python benchmarks/paper_parts.py runs/fast/warm_up SCRATCH
+    python benchmarks/paper_parts.py runs/accurate SCRATCH --model accurate --batch 3 --steps 120
 
 Each is scored in PyTorch on CamVid's calibration frames, on those by synthetic night, and against
 `accurate` on half of the Amsterdam panoramas. Run it where `./data` holds the images.
@@ -46,8 +47,8 @@ def miou(run: Path, frames) -> float:
     return tally.scores().common
 
 
-def main(run: Path, scratch: Path, steps: int = 150) -> None:
-    recipe, teacher = load_recipe("fast"), Segmenter("accurate")
+def main(run: Path, scratch: Path, model: str = "fast", steps: int = 150, batch: int = 6) -> None:
+    recipe, teacher = load_recipe(model), Segmenter("accurate")
     scored = Dataset(recipe.data.scored, recipe.class_names(), "scored")
     pairs = [scored.load(index) for index in range(0, len(scored), 3)]
     day = [(resample(rgb, (768, 576)), ids) for rgb, ids in pairs]
@@ -59,12 +60,14 @@ def main(run: Path, scratch: Path, steps: int = 150) -> None:
     amsterdam = [(band, teacher(band).semantic) for band in bands]
     common = [
         *(f"{part}=null" for part in ("warm_up", "distillation", "streets", "hints")),
-        *("data.scored=null", "unknown=argmax", "keep_start=0"),
-        *(f"start_from={run}", f"steps={steps}", "data.batch=6"),
+        *("data.scored=null", "unknown=argmax", "keep_start=0", "network.bank=null"),
+        *(f"start_from={run}", f"steps={steps}", f"data.batch={batch}"),
         "optimiser={learning_rate: 3.0e-4, warm_up_steps: 20}",
     ]
     for name, overrides in VARIANTS.items():
-        train(load_recipe("fast", [*common, *overrides]), out := scratch / name)
+        if model == "accurate" and "distillation={}" in overrides:
+            continue
+        train(load_recipe(model, [*common, *overrides]), out := scratch / name)
         scores = (f"{miou(out, frames):.1f}" for frames in (day, night, amsterdam))
         print(f"\n| {name} | {' | '.join(scores)} |", flush=True)
 
