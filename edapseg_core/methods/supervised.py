@@ -162,9 +162,10 @@ class Supervised(LightningModule):
         )
 
     def scheduled(self, optimiser: torch.optim.Optimizer, warm_up_steps: int) -> dict[str, Any]:
-        steps, power = self.trainer.max_steps, self.optimiser_settings.decay_power
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimiser,
-            lambda step: min(1, (step + 1) / (warm_up_steps + 1)) * (1 - step / steps) ** power,
-        )
+        def factor(step: int) -> float:
+            left = 1 - step / self.trainer.max_steps  # `adapt` moves the end as it goes
+            rise = min(1, (step + 1) / (warm_up_steps + 1))
+            return rise * left**self.optimiser_settings.decay_power
+
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, factor)
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

@@ -9,6 +9,7 @@ import av
 import cv2
 import numpy as np
 import pytest
+import torch
 from cameras import simulate
 from rosbags.rosbag2 import StoragePlugin, Writer
 
@@ -107,6 +108,9 @@ def test_a_tiny_budget_still_ends_with_a_model(edapseg, recording):
     assert "no better" in out  # nothing agrees with `fast` more than it does itself
     assert "no better" in Path("site_report.html").read_text()
     assert read_checkpoint(Path("site_work/run")).step < 30
+    # The schedule has to end with the clock's last step, not with the recipe's.
+    (optimiser,) = torch.load("site_work/run/last.ckpt")["optimizer_states"]
+    assert {group["lr"] for group in optimiser["param_groups"]} == {0}
 
 
 @pytest.mark.parametrize(
