@@ -97,7 +97,8 @@ def _pixels(image: Image.Image) -> np.ndarray:
         return np.asarray(image)
     pixels = np.empty((height, width, 3), np.uint8)
     for top in range(0, height, _STRIP):
-        pixels[top : top + _STRIP] = image.crop((0, top, width, min(top + _STRIP, height)))
+        strip = image.crop((0, top, width, min(top + _STRIP, height)))
+        pixels[top : top + _STRIP] = np.asarray(strip)
     return pixels
 
 

@@ -36,7 +36,7 @@ class Anchored(Supervised):
         self._old = [old.requires_grad_(False).eval()]  # in a list, it stays out of checkpoints
 
     def on_train_start(self) -> None:
-        self._old[0].to(self.device, memory_format=torch.channels_last)
+        self._old[0].to(self.device).to(memory_format=torch.channels_last)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         logits, old_logits = self.network(batch["source"]), self._old[0](batch["source"])
