@@ -76,14 +76,7 @@ setup(
     python_requires=">=3.10",
     packages=find_packages(include=["edapseg_core*", "edapseg_ros*"]),
     package_data={
-        "edapseg_core": [
-            "py.typed",
-            "geometry/presets/*",
-            "training/recipes/*",
-            "weights/*",
-            "weights/rehearsal/*",
-            "weights/rehearsal/*/*",
-        ]
+        "edapseg_core": ["py.typed", "weights/*", "geometry/presets/*", "training/recipes/*"]
     },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),

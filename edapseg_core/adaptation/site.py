@@ -114,7 +114,6 @@ def _recipe(student: ModelFile, labelled: Labelled, overrides: Sequence[str]) ->
         "start_from": str(student.path),
         "unknown": info.unknown_rule,
         "network": info.network,
-        "rehearsal": recipe.rehearsal * _is_like_fast(student),
         "data": {
             "classes": info.classes,
             "ground": info.ground,
@@ -135,12 +134,6 @@ def _recipe(student: ModelFile, labelled: Labelled, overrides: Sequence[str]) ->
         limits = (max(0, threshold - _THRESHOLD_LEEWAY), min(254, threshold + _THRESHOLD_LEEWAY))
         changes["export"]["threshold_limits"] = limits  # type: ignore[index]
     return recipe.changed(changes)
-
-
-def _is_like_fast(student: ModelFile) -> bool:
-    """Only then may it rehearse CamVid, whose licence would bind a model that is free of it."""
-    fast = ModelFile("fast").info
-    return (student.info.classes, student.info.licence) == (fast.classes, fast.licence)
 
 
 def _train(

@@ -9,7 +9,7 @@ import torch
 
 from edapseg_core.data.batches import TrainingBatches
 from edapseg_core.errors import InputError
-from edapseg_core.evaluation.dataset import Dataset, DatasetSettings
+from edapseg_core.evaluation.dataset import Dataset
 from edapseg_core.methods.anchoring import Anchored
 from edapseg_core.methods.dha.adapt import Adapt
 from edapseg_core.methods.dha.hallucinate import Hallucinate
@@ -18,12 +18,9 @@ from edapseg_core.methods.eda_pseg.sam import SamSegments
 from edapseg_core.methods.hints import Hinted
 from edapseg_core.methods.supervised import Supervised
 from edapseg_core.networks.network import Network
-from edapseg_core.runtime.model_file import SHIPPED, TRAINABLE, ModelFile, is_model
+from edapseg_core.runtime.model_file import TRAINABLE, ModelFile, is_model
 from edapseg_core.training.checkpoints import read_checkpoint
 from edapseg_core.training.recipe import Recipe
-
-# At the size at which `fast` learnt them.
-REHEARSAL = DatasetSettings(path=SHIPPED / "rehearsal", size=(768, 576))
 
 
 def make_batches(
@@ -33,8 +30,6 @@ def make_batches(
 ) -> TrainingBatches:
     """`extra_sources` pairs more datasets with their shares; `assignment` is Discover's."""
     names, data = recipe.class_names(), recipe.data
-    if recipe.rehearsal:
-        extra_sources = [*extra_sources, (Dataset(REHEARSAL, names, "source"), recipe.rehearsal)]
     source = (Dataset(data.source, names, "source"), 1 - sum(share for _, share in extra_sources))
     target = (
         Dataset(data.target, names, "target")

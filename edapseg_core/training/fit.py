@@ -92,8 +92,6 @@ def fit(
 
     datasets = [sampler.dataset for sampler in (batches.sources[0], batches.target) if sampler]
     notes = [note]
-    if recipe.rehearsal:
-        notes.append("CamVid training frames (CC BY-NC 4.0), rehearsed")
     if recipe.network.bank and data.target:
         notes.append(f"{Dataset(data.target, batches.class_names, 'target')}, in the feature bank")
     training_data = "; ".join(filter(None, [*map(str, datasets), *notes]))

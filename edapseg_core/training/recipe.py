@@ -79,7 +79,6 @@ class Recipe(Settings):
     keep_start: float = Field(default=0, ge=0, lt=1)  # that network's share in the final weights
     keep_statistics: bool = False  # of that network's batch norms
     anchor: NonNegativeFloat = 0  # the weight of a loss on drifting from that network's answers
-    rehearsal: float = Field(default=0, ge=0, lt=1)  # share of crops from the shipped CamVid frames
     distillation: DistillationSettings | None = None
     streets: StreetSettings | None = None
     hints: HintSettings | None = None
@@ -113,9 +112,8 @@ class Recipe(Settings):
             )
         if self.anchor and (self.method != "supervised" or self.hints or self.network.bank):
             raise ValueError("anchor needs method=supervised, hints=null and network.bank=null.")
-        shares = [extra.share for extra in (self.distillation, self.streets) if extra]
-        if self.rehearsal + sum(shares) >= 1:
-            raise ValueError("distillation, streets and rehearsal leave no crops for the source.")
+        if sum(extra.share for extra in (self.distillation, self.streets) if extra) >= 1:
+            raise ValueError("distillation and streets leave no crops for the source.")
         return self
 
     def class_names(self) -> tuple[str, ...]:

@@ -19,7 +19,6 @@ from edapseg_core.adaptation.camera_file import write_camera_file
 from edapseg_core.adaptation.report import Agreement, Comparison
 from edapseg_core.adaptation.selection import pick_frames
 from edapseg_core.adaptation.survey import Candidate, Survey
-from edapseg_core.evaluation.dataset import Dataset
 from edapseg_core.geometry.camera import load_camera
 from edapseg_core.geometry.view_choice import make_view
 from edapseg_core.geometry.views import Band, resample
@@ -30,10 +29,7 @@ from edapseg_core.media.recordings import sample_frames
 from edapseg_core.media.sources import find_sources
 from edapseg_core.media.street import Street
 from edapseg_core.methods.dha.discover import Style
-from edapseg_core.runtime.model_file import INFO, ModelFile, write_model_file
-from edapseg_core.training.assembly import REHEARSAL, make_batches
 from edapseg_core.training.checkpoints import read_checkpoint
-from edapseg_core.training.recipe import load_recipe
 
 QUICK = ["--set", "data.batch=2", "--set", "data.crop.size=96", "--set", "export.int8=false"]
 
@@ -90,7 +86,6 @@ def test_a_killed_run_resumes_into_a_model_a_mask_and_a_report(edapseg, accurate
     assert hidden[~body[110:248]].mean() < 0.03
     assert "commercial" in site.model.info.licence
     assert "model-labelled by accurate" in site.model.info.training_data
-    assert "rehearsed" in site.model.info.training_data
     page = Path("site_report.html").read_text()
     assert all(
         text in page for text in ("not accuracy", "site_body.png", "site_camera.yaml", "&lt;b&gt;")
@@ -116,30 +111,6 @@ def test_a_tiny_budget_still_ends_with_a_model(edapseg, recording):
     # The schedule has to end with the clock's last step, not with the recipe's.
     (optimiser,) = torch.load("site_work/run/last.ckpt")["optimizer_states"]
     assert {group["lr"] for group in optimiser["param_groups"]} == {0}
-
-
-def test_a_model_with_another_licence_does_not_rehearse_camvid(edapseg, recording):
-    fast = ModelFile("fast")
-    members = {name: fast.read(name) for name in fast.members if name != INFO}
-    write_model_file(Path("own.edapseg"), fast.info.model_copy(update={"licence": "Ours"}), members)
-    arguments = ["--model", "own.edapseg", "--teacher", "fast", "--minutes", "0.01", *QUICK]
-    assert edapseg("adapt", recording, *arguments, "--out", "site.edapseg")[0] == 0
-    assert "rehearsed" not in ModelFile("site.edapseg").info.training_data
-
-
-def test_rehearsal_shows_people_and_cyclists_to_a_site_that_has_none(tmp_path):
-    write_image(tmp_path / "images/0.png", np.zeros((288, 288, 3), np.uint8))
-    write_image(tmp_path / "masks/0.png", np.zeros((288, 288), np.uint8))
-    batches = make_batches(load_recipe("site", [f"data.source.path={tmp_path}"]))
-    seen = np.unique([batches[step, 0]["labels"].numpy() for step in range(8)]).tolist()
-    assert {batches.class_names.index(name) for name in ("person", "cyclist")} <= set(seen)
-
-
-def test_only_training_frames_are_rehearsed(data):
-    recipe = load_recipe("fast", [f"data.source.path={data / 'camvid'}"])
-    learnt = Dataset(recipe.data.source, recipe.class_names(), "source").samples
-    rehearsed = Dataset(REHEARSAL, recipe.class_names(), "source").samples
-    assert {s.image.read_bytes() for s in rehearsed} < {s.image.read_bytes() for s in learnt}
 
 
 @pytest.mark.parametrize(
