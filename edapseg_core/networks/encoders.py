@@ -1,5 +1,6 @@
 """Encoders, from a normalised B x 3 x H x W image to B x C x h x w features, fine to coarse."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ _MIT_DEPTHS = {
     "mit_b5": (3, 6, 40, 3),
 }
 _DINOV2_SIZES = {"dinov2_small": (384, 12), "dinov2_base": (768, 12), "dinov2_large": (1024, 24)}
+_LEARNT_SIDE, _NARROWEST_TILE = 37, 24  # in DINOv2's patches
 
 
 class Encoder(nn.Module):
@@ -118,7 +120,11 @@ class MixTransformer(Encoder):
 
 
 class Dinov2(Encoder):
-    """Three of its layers. The image is shrunk by 14/16, so that a patch covers 16 pixels."""
+    """Three of its layers. The image is shrunk by 14/16, so that a patch covers 16 pixels.
+
+    In a panorama, attention stays within tiles that are about square, like the pictures that it
+    learnt from. That halves the work.
+    """
 
     def __init__(self, name: str, pretrained: Pretrained) -> None:
         from transformers import Dinov2Config, Dinov2Model
@@ -129,7 +135,7 @@ class Dinov2(Encoder):
             hidden_size=width,
             num_hidden_layers=depth,
             num_attention_heads=width // 64,
-            image_size=518,
+            image_size=14 * _LEARNT_SIDE,
         )
         self.model = _from_transformers(Dinov2Model, config, f"facebook/{name}", pretrained)
         self.repository = f"facebook/{name.replace('_', '-')}"
@@ -139,14 +145,53 @@ class Dinov2(Encoder):
     def forward(self, image: Tensor) -> list[Tensor]:
         rows, columns = image.shape[2] // 16, image.shape[3] // 16
         image = F.interpolate(image, (rows * 14, columns * 14), mode="bilinear")
-        layers = self.model(image, output_hidden_states=True).hidden_states[1:]
+        layers = list(self._layers(self._embedded(image)))
         early, middle, last = (
-            self.model.layernorm(layers[index][:, 1:])
-            .unflatten(1, (rows, columns))
-            .permute(0, 3, 1, 2)
+            self.model.layernorm(layers[index]).permute(0, 3, 2, 1)
             for index in (len(layers) // 4 - 1, len(layers) * 2 // 3 - 1, -1)
         )
         return [F.interpolate(early, scale_factor=2.0, mode="bilinear"), middle, last]
+
+    def _embedded(self, image: Tensor) -> Tensor:
+        """B x columns x rows x C patches, with their positions.
+
+        Those are resized as two matrix products: OpenVINO needs 30 s to fold a bicubic resize.
+        """
+        embeddings = self.model.embeddings
+        patches = embeddings.patch_embeddings.projection(image)
+        identity = torch.eye(_LEARNT_SIDE, device=image.device)[None, None]
+        down, across = (
+            F.interpolate(identity, (side, _LEARNT_SIDE), mode="bicubic")[0, 0]
+            for side in patches.shape[2:]
+        )
+        learnt = embeddings.position_embeddings[0, 1:].reshape(_LEARNT_SIDE, -1)
+        positions = across @ (down @ learnt).unflatten(1, (_LEARNT_SIDE, -1))
+        return patches.permute(0, 3, 2, 1) + positions.transpose(0, 1)
+
+    def _layers(self, grid: Tensor) -> Iterator[Tensor]:
+        """The B x columns x rows x C `grid` after each layer."""
+        (batch, columns, rows, channels), embeddings = grid.shape, self.model.embeddings
+        tiles = torch.sym_max(1, columns // torch.sym_max(rows, _NARROWEST_TILE))
+        width = (columns + tiles - 1) // tiles
+        places = torch.arange(tiles * width, device=grid.device)
+        grid = grid.index_select(1, _wrapped(places, columns))
+        summary = embeddings.cls_token + embeddings.position_embeddings[:, :1]
+        summaries = summary.expand(batch * tiles, -1, -1)
+        # Every other layer's tiles lie half a width on, so that no edge shows.
+        shifts = (width // 2, tiles * width - width // 2)
+        turns = [_wrapped(places + shift, tiles * width) for shift in shifts]
+        for depth, layer in enumerate(self.model.encoder.layer):
+            patches = grid.reshape(batch * tiles, width * rows, channels)
+            tokens = layer(torch.cat([summaries, patches], dim=1))
+            summaries, grid = tokens[:, :1], tokens[:, 1:].reshape(grid.shape)
+            turned = grid.index_select(1, turns[depth % 2])
+            yield (turned if depth % 2 else grid).narrow(1, 0, columns)
+            grid = turned
+
+
+def _wrapped(places: Tensor, count: int) -> Tensor:
+    """`places` modulo `count`, which ONNX export cannot write where the size is open."""
+    return torch.where(places < count, places, places - count)
 
 
 class DilatedVgg(Encoder):

@@ -22,6 +22,10 @@ from edapseg_core.runtime.backends.base import OUTPUTS, block_telemetry
 from edapseg_core.training.deployed import Decoder, Deployed
 
 _OPSET = 18  # from 17, LayerNorm is one operator, which TensorRT keeps from overflowing
+_EXAMPLE = (
+    MIN_INPUT[0],
+    1184,
+)  # so wide that DINOv2 has several tiles; one would be traced as fixed
 LARGE = 1024  # elements; smaller tensors stay in the graph, and in FP32
 
 
@@ -36,7 +40,7 @@ def trace(deployed: Deployed, multiple: int) -> onnx.ModelProto:
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
             deployed,
-            (torch.zeros(1, *MIN_INPUT, 3, dtype=torch.uint8),),
+            (torch.zeros(1, *_EXAMPLE, 3, dtype=torch.uint8),),
             input_names=["pixels"],
             output_names=list(OUTPUTS),
             dynamic_shapes=[{1: multiple * rows, 2: multiple * columns}],

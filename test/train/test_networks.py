@@ -11,6 +11,7 @@ from onnx.reference import ReferenceEvaluator
 
 from edapseg_core import Segmenter
 from edapseg_core.media.images import list_files, read_image
+from edapseg_core.networks.encoders import make_encoder
 from edapseg_core.networks.network import Network, NetworkSettings
 from edapseg_core.runtime.model_file import TRAINABLE, ModelFile
 from edapseg_core.training.deployed import Deployed
@@ -135,3 +136,25 @@ print(type(reporter).__name__, sys.modules["openvino_telemetry"])
         subprocess.check_output([sys.executable, "-c", script], text=True).strip()
         == "MagicMock None"  # NNCF's own stand-in for its reporter
     )
+
+
+@torch.no_grad()
+def test_dinov2_is_the_published_network_until_a_frame_is_twice_as_wide_as_tall():
+    encoder = make_encoder("dinov2_small", False, {}).eval()
+
+    def difference(rows, columns):
+        image = torch.randn(2, 3, 16 * rows, 16 * columns)
+        shrunk = torch.nn.functional.interpolate(image, scale_factor=14 / 16, mode="bilinear")
+        published = encoder.model(shrunk).last_hidden_state[:, 1:]
+        return (encoder(image)[-1].flatten(2).mT - published).abs().max()
+
+    assert difference(4, 47) < 1e-3 < difference(4, 49)
+
+
+@torch.no_grad()
+def test_dinov2s_tiles_keep_each_patch_in_its_place():
+    encoder, image = make_encoder("dinov2_small", False, {}).eval(), torch.zeros(1, 3, 32, 16 * 77)
+    plain = encoder(image)
+    image[..., 16:, 16 * 50 : 16 * 51] = 3
+    for before, after in zip(plain[1:], encoder(image)[1:], strict=True):
+        assert (after - before).abs().sum(dim=1).argmax() == 77 + 50
