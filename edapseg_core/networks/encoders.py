@@ -189,7 +189,7 @@ class Dinov2(Encoder):
             grid = turned
 
 
-def _wrapped(places: Tensor, count: int) -> Tensor:
+def _wrapped(places: Tensor, count: int | torch.SymInt) -> Tensor:
     """`places` modulo `count`, which ONNX export cannot write where the size is open."""
     return torch.where(places < count, places, places - count)
 

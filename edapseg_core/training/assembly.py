@@ -15,10 +15,12 @@ from edapseg_core.methods.dha.adapt import Adapt
 from edapseg_core.methods.dha.hallucinate import Hallucinate
 from edapseg_core.methods.eda_pseg.method import EdaPseg
 from edapseg_core.methods.eda_pseg.sam import SamSegments
-from edapseg_core.methods.hints import Hinted
+from edapseg_core.methods.hints import Hinted, HintSettings
 from edapseg_core.methods.supervised import Supervised
-from edapseg_core.networks.network import Network
+from edapseg_core.networks.encoders import Pretrained
+from edapseg_core.networks.network import Network, NetworkSettings
 from edapseg_core.runtime.model_file import TRAINABLE, ModelFile, is_model
+from edapseg_core.settings import validate
 from edapseg_core.training.checkpoints import read_checkpoint
 from edapseg_core.training.recipe import Recipe
 
@@ -48,7 +50,7 @@ def make_method(recipe: Recipe, batches: TrainingBatches, resuming: bool = False
         settings = settings.model_copy(update={"pretrained": False})
     network = Network(settings, len(names))
     if recipe.start_from and not resuming:
-        _start_from(recipe.start_from, network, names)
+        _start_from(recipe, network, names)
     common = (
         network,
         names,
@@ -61,10 +63,10 @@ def make_method(recipe: Recipe, batches: TrainingBatches, resuming: bool = False
     method = Supervised(*common)
     if recipe.start_from and recipe.anchor:
         old = Network(settings, len(names))
-        _start_from(recipe.start_from, old, names)
+        _start_from(recipe, old, names)
         method = Anchored(*common, old=old, weight=recipe.anchor)
     elif recipe.method == "supervised" and recipe.hints:
-        method = Hinted(*common, settings=recipe.hints)
+        method = Hinted(*common, settings=recipe.hints, teacher=_teacher(recipe.hints, names))
     elif recipe.method == "hallucinate" and recipe.hallucinate:
         method = Hallucinate(*common, settings=recipe.hallucinate)
     elif recipe.method == "dha" and recipe.adapt:
@@ -90,9 +92,36 @@ def read_start(run: Path) -> tuple[tuple[str, ...], dict[str, torch.Tensor]]:
     return checkpoint.class_names, checkpoint.weights()
 
 
-def _start_from(run: Path, network: Network, class_names: tuple[str, ...]) -> None:
+def read_network(run: Path, pretrained: Pretrained = True) -> Network:
+    """From a run, checkpoint or model. `pretrained` supplies an encoder that a model leaves out."""
+    if not is_model(run):
+        return read_checkpoint(run).network()
+    info = ModelFile(str(run)).info
+    borrowed = info.backbone is not None
+    settings = {**info.network, "pretrained": borrowed and pretrained}
+    network = Network(validate(NetworkSettings, settings, run), len(info.classes))
+    network.load_state_dict(read_start(run)[1], strict=not borrowed)
+    return network.eval()
+
+
+def _teacher(hints: HintSettings, class_names: tuple[str, ...]) -> Network:
+    if hints.teacher is None:
+        settings = NetworkSettings(encoder=hints.encoder, pretrained=hints.pretrained)
+        return Network(settings, len(class_names))
+    if read_start(Path(hints.teacher))[0] != class_names:
+        raise InputError(
+            f"hints.teacher: {hints.teacher} has another class list than this recipe. "
+            "Name a teacher with the same classes, or set hints.teacher=null."
+        )
+    return read_network(Path(hints.teacher), hints.pretrained)
+
+
+def _start_from(recipe: Recipe, network: Network, class_names: tuple[str, ...]) -> None:
     """The attention and the bank may be new; everything else must come from the checkpoint."""
-    needed, (names, weights) = network.state_dict(), read_start(run)
+    run = recipe.start_from
+    assert run
+    needed, names = network.state_dict(), read_start(run)[0]
+    weights = read_network(run, recipe.network.pretrained or True).state_dict()
     given = {k: v for k, v in weights.items() if k in needed and v.shape == needed[k].shape}
     if names != class_names or any(
         name not in given and not name.startswith(("attention.", "bank.")) for name in needed

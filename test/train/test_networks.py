@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-import safetensors.torch
 import torch
 from onnx.reference import ReferenceEvaluator
 
@@ -13,7 +12,8 @@ from edapseg_core import Segmenter
 from edapseg_core.media.images import list_files, read_image
 from edapseg_core.networks.encoders import make_encoder
 from edapseg_core.networks.network import Network, NetworkSettings
-from edapseg_core.runtime.model_file import TRAINABLE, ModelFile
+from edapseg_core.runtime.model_file import ModelFile
+from edapseg_core.training.assembly import read_network
 from edapseg_core.training.deployed import Deployed
 from edapseg_core.training.export import agreement
 
@@ -58,12 +58,7 @@ def test_pretrained_weights_come_from_a_folder(tmp_path):
 
 
 def in_pytorch(model):
-    """From its trainable weights, and from Hugging Face for a backbone that it leaves out."""
-    borrowed = model.info.backbone is not None
-    settings = NetworkSettings(**model.info.network, pretrained=borrowed)
-    network = Network(settings, len(model.info.classes))
-    network.load_state_dict(safetensors.torch.load(model.read(TRAINABLE)), strict=not borrowed)
-    return Deployed(network, model.info)
+    return Deployed(read_network(model.path), model.info)
 
 
 @pytest.fixture(scope="module")
