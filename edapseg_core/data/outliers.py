@@ -89,8 +89,11 @@ def _silhouette(
     """S x S uint8, 255 inside: up to three boxes and blobs that stand on (x, y)."""
     mask = np.zeros(size, np.uint8)
     for part in range(random.integers(1, 4)):
-        if random.random() < 0.4:
+        if (kind := random.random()) < 0.35:
             outline = np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j]) * 0.8 + random.normal(0, 0.1, 4)
+        elif kind < 0.5:  # balls, bins and barrels
+            circle, squareness = np.exp(2j * np.pi * np.arange(24) / 24), random.uniform(2, 5)
+            outline = circle / np.linalg.norm([circle.real, circle.imag], squareness, axis=0)
         else:
             corners = random.integers(5, 16)
             angles = (np.arange(corners) + random.uniform(-0.4, 0.4, corners)) / corners
