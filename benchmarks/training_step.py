@@ -2,7 +2,8 @@
 
 python benchmarks/training_step.py c2d SCRATCH
 
-At the published sizes, on the CPU, with random weights and a rendered image.
+At the published sizes, with random weights and a rendered image. With `--gpu`, it loads in worker
+processes, as `edapseg train` does there, and leaves out SAM.
 """
 
 import time
@@ -15,6 +16,7 @@ from lightning import Callback
 
 from edapseg_core.data.crops import Window
 from edapseg_core.media.images import write_image
+from edapseg_core.media.pipeline import WORKERS
 from edapseg_core.media.street import Street
 from edapseg_core.methods.dha.discriminators import frozen
 from edapseg_core.methods.eda_pseg.method import EdaPseg
@@ -48,6 +50,12 @@ def dha_passes(method, batch):
     return outputs
 
 
+def now(method):
+    if method.device.type == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
 class Stopwatch(Callback):
     """After each real step, it runs the same passes with nothing around them."""
 
@@ -55,33 +63,34 @@ class Stopwatch(Callback):
         self.passes, self.whole, self.bare = passes, [], []
 
     def on_train_start(self, trainer, method):
-        self.start = time.perf_counter()
+        self.start = now(method)
 
     def on_train_batch_end(self, trainer, method, outputs, batch, index):
-        self.whole.append(time.perf_counter() - self.start)
+        self.whole.append(now(method) - self.start)
         method.zero_grad()
-        start = time.perf_counter()
+        start = now(method)
         with trainer.precision_plugin.forward_context():
             outputs = self.passes(method, batch)
         sum(output.mean() for output in outputs).backward()
-        self.bare.append(time.perf_counter() - start)
+        self.bare.append(now(method) - start)
         method.zero_grad()
-        self.start = time.perf_counter()
+        self.start = now(method)
 
 
-def main(name: str, scratch: Path, steps: int = 4) -> None:
+def main(name: str, scratch: Path, steps: int = 4, gpu: bool = False) -> None:
     view = Street(1).render(2048)
     write_image(scratch / "source/leftImg8bit/train/a/1_leftImg8bit.png", view.rgb)
     write_image(scratch / "source/gtFine/train/a/1_gtFine_labelIds.png", RAW_IDS[view.labels])
     for number in range(3):
         write_image(scratch / f"target/{number}.jpg", view.rgb[312:712])
     data = [f"data.source=cityscapes:{scratch}/source", f"data.target=folder:{scratch}/target"]
-    plain = ["data.scored=null", "network.pretrained=false", "accelerator=cpu", f"steps={steps}"]
-    recipe = load_recipe(name, [*data, *plain, "sam=sam", "sam_grid=2"])
+    plain = ["data.scored=null", "network.pretrained=false", f"steps={steps}"]
+    device = ["accelerator=cuda", "sam=none"] if gpu else ["accelerator=cpu", "sam=sam"]
+    recipe = load_recipe(name, [*data, *plain, *device, "sam_grid=2"])
     batches = make_batches(recipe, assignment=np.arange(3) if recipe.discover else None)
     method = make_method(recipe, batches)
     if isinstance(method, EdaPseg):
-        for left in (256, 1280, 2109):  # warms SAM's cache
+        for left in () if gpu else (256, 1280, 2109):  # warms SAM's cache
             method.sam(Window(0, (2621, 512), left, 0, 512, False))
         EdaPseg.progress = 0.24  # where SAM refines, and the graph loss has its full weight
     else:
@@ -89,9 +98,11 @@ def main(name: str, scratch: Path, steps: int = 4) -> None:
         method.translator.requires_grad_(False).to(memory_format=torch.channels_last)
     watch = Stopwatch(eda_pseg_passes if isinstance(method, EdaPseg) else dha_passes)
     callbacks = [watch, KeepLast(scratch / name, recipe, "a rendered street")]
-    make_trainer(recipe, scratch / name, callbacks).fit(method, Loaders(batches, None, workers=0))
+    make_trainer(recipe, scratch / name, callbacks).fit(
+        method, Loaders(batches, None, WORKERS * gpu)
+    )
     whole, bare = np.median(watch.whole[1:]), np.median(watch.bare[1:])
-    print(f"A step: {whole:.2f} s. Bare passes: {bare:.2f} s. Overhead: {whole / bare - 1:.1%}")
+    print(f"A step: {whole:.3f} s. Bare passes: {bare:.3f} s. Overhead: {whole / bare - 1:.1%}")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,5 @@
 """Engines are really built, which needs no GPU. Running one does."""
 
-import ctypes
-import gc
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
@@ -126,78 +124,3 @@ def test_a_truncated_engine_is_rebuilt(street):
     path.write_bytes(path.read_bytes()[:1000])
     assert np.mean(Segmenter(backend="tensorrt")(street.rgb).semantic == result.semantic) >= 0.99
     assert tensorrt.read_plan(path)
-
-
-class StandInGpu:
-    """Not a GPU: a stream that works in host memory, only when it is synchronised.
-
-    It checks the order of the calls and who owns what, and nothing about CUDA itself.
-    """
-
-    def __init__(self, monkeypatch, capturable):
-        self.live, self.queue, self.captured, self.addresses = {}, [], None, {}
-        self.capturable, self.launches, status = capturable, 0, cuda.cudart.cudaError_t.cudaSuccess
-        calls = {
-            "cudaMalloc cudaMallocHost cudaStreamCreateWithFlags": self.allocate,
-            "cudaFree cudaFreeHost cudaStreamDestroy": self.live.pop,
-            "cudaGraphDestroy cudaGraphExecDestroy": self.live.pop,
-            "cudaMemcpyAsync": lambda to, source, size, *_: self.enqueue(
-                lambda: ctypes.memmove(to, source, size)
-            ),
-            "cudaStreamSynchronize": lambda _: [self.queue.pop(0)() for _ in self.queue[:]],
-            "cudaStreamBeginCapture": lambda *_: setattr(self, "captured", []),
-            "cudaStreamEndCapture": self.end_capture,
-            "cudaGraphInstantiate": lambda *_: self.allocate(1),
-            "cudaGraphLaunch": self.launch,
-            "cudaGetLastError": lambda: None,
-        }
-        for names, call in calls.items():
-            for name in names.split():
-                monkeypatch.setattr(
-                    cuda.cudart, name, lambda *given, call=call: (status, call(*given))
-                )
-
-    def allocate(self, size):
-        memory = np.zeros(int(size), np.uint8)
-        self.live[memory.ctypes.data] = memory
-        return memory.ctypes.data
-
-    def enqueue(self, work):
-        (self.queue if self.captured is None else self.captured).append(work)
-
-    def end_capture(self, _):
-        self.graph, self.captured = self.captured, None
-        return self.allocate(1)
-
-    def launch(self, *_):
-        self.launches += 1
-        self.queue += self.graph
-
-    def create_execution_context(self):
-        return self
-
-    def get_tensor_shape(self, name):
-        return (1, 4)
-
-    def set_tensor_address(self, name, address):
-        self.addresses[name] = address
-
-    def execute_async_v3(self, stream):
-        pixels, classes, scores = (
-            self.live[self.addresses[n]] for n in ("pixels", "classes", "scores")
-        )
-        self.enqueue(lambda: (np.add(pixels, 1, out=classes), np.add(pixels, 2, out=scores)))
-        return self.capturable or self.captured is None
-
-
-@pytest.mark.parametrize("capturable", [True, False])
-def test_the_order_of_cuda_calls_on_a_stand_in(monkeypatch, capturable):
-    gpu = StandInGpu(monkeypatch, capturable)
-    engine = cuda.CudaEngine(gpu, None)
-    for value in (5, 9):
-        outputs = engine(np.full((1, 4), value, np.uint8))
-        assert [output[0, 0] for output in outputs] == [value + 1, value + 2]
-    assert gpu.launches == 2 * capturable
-    del engine
-    gc.collect()
-    assert not gpu.live

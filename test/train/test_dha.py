@@ -316,3 +316,19 @@ def test_each_documented_ablation_is_a_valid_override():
     rows = re.findall(r"^\| [12][ab][^|]*\|[^|]*\| `([^`]*)`", text, re.MULTILINE)
     assert len(rows) >= 10
     assert all(load_recipe("dha_long", shlex.split(row)) != load_recipe("dha_long") for row in rows)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
+@pytest.mark.parametrize("precision", ["bf16-mixed", "16-mixed"])
+@pytest.mark.parametrize("recipe", ["dha", "eda_dha"])
+def test_both_papers_train_and_resume_on_a_gpu(edapseg, in_trees, small, recipe, precision):
+    settings = [recipe, *small, "data.target=cdriving:data/C-Driving", "discover.domains=3"]
+    settings += ["accelerator=cuda", f"precision={precision}", "data.workers=1", "--out", "run"]
+    status, _, said = edapseg("train", *settings)
+    assert status == 0, said
+    assert f"1 x GPU in {precision}" in said
+    before = read_checkpoint(Path("run")).network().classifier[1].weight
+    assert "Resuming run at step 3" in edapseg("train", *settings, "steps=12")[2]
+    after = read_checkpoint(Path("run"))
+    assert after.step == 12
+    assert not after.network().classifier[1].weight.equal(before)
