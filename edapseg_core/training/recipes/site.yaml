@@ -4,7 +4,7 @@ steps: 200000
 unknown: argmax
 anchor: 1
 keep_statistics: true
-keep_start: 0.3
+keep_start: 0.5
 data:
   classes: camvid
   source: {layout: folder, path: model_labelled}
