@@ -15,7 +15,7 @@ from edapseg_core.methods.dha.adapt import Adapt
 from edapseg_core.methods.dha.hallucinate import Hallucinate
 from edapseg_core.methods.eda_pseg.method import EdaPseg
 from edapseg_core.methods.eda_pseg.sam import SamSegments
-from edapseg_core.methods.hints import Hinted, HintSettings
+from edapseg_core.methods.hints import Hinted
 from edapseg_core.methods.supervised import Supervised
 from edapseg_core.networks.encoders import Pretrained
 from edapseg_core.networks.network import Network, NetworkSettings
@@ -66,7 +66,7 @@ def make_method(recipe: Recipe, batches: TrainingBatches, resuming: bool = False
         _start_from(recipe, old, names)
         method = Anchored(*common, old=old, weight=recipe.anchor)
     elif recipe.method == "supervised" and recipe.hints:
-        method = Hinted(*common, settings=recipe.hints, teacher=_teacher(recipe.hints, names))
+        method = Hinted(*common, settings=recipe.hints)
     elif recipe.method == "hallucinate" and recipe.hallucinate:
         method = Hallucinate(*common, settings=recipe.hallucinate)
     elif recipe.method == "dha" and recipe.adapt:
@@ -102,18 +102,6 @@ def read_network(run: Path, pretrained: Pretrained = True) -> Network:
     network = Network(validate(NetworkSettings, settings, run), len(info.classes))
     network.load_state_dict(read_start(run)[1], strict=not borrowed)
     return network.eval()
-
-
-def _teacher(hints: HintSettings, class_names: tuple[str, ...]) -> Network:
-    if hints.teacher is None:
-        settings = NetworkSettings(encoder=hints.encoder, pretrained=hints.pretrained)
-        return Network(settings, len(class_names))
-    if read_start(Path(hints.teacher))[0] != class_names:
-        raise InputError(
-            f"hints.teacher: {hints.teacher} has another class list than this recipe. "
-            "Name a teacher with the same classes, or set hints.teacher=null."
-        )
-    return read_network(Path(hints.teacher), hints.pretrained)
 
 
 def _start_from(recipe: Recipe, network: Network, class_names: tuple[str, ...]) -> None:

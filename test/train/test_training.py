@@ -19,7 +19,6 @@ from edapseg_core.media.images import write_image
 from edapseg_core.media.street import Street
 from edapseg_core.methods.anchoring import drift
 from edapseg_core.methods.eda_pseg import sam, self_training
-from edapseg_core.methods.hints import divergence
 from edapseg_core.methods.supervised import Supervised
 from edapseg_core.training.assembly import make_batches, make_method
 from edapseg_core.training.checkpoints import read_checkpoint
@@ -145,12 +144,11 @@ def test_the_shipped_recipes_from_teacher_to_student(edapseg, in_trees, tiny):
     student = [
         "network.encoder=mobile_lite",
         "distillation={teacher: large.edapseg, min_confidence: 0}",
-        "hints={teacher: large.edapseg}",
+        "hints={encoder: mobile, pretrained: false, scale: 1}",
     ]
     assert edapseg("train", "fast", *settings, *student, "--out", "run")[0] == 0
     assert len(list(Path("run/model_labelled/masks").iterdir())) == 4
-    logged = EventAccumulator("run/tensorboard").Reload().Tags()["scalars"]
-    assert {"loss/hints", "loss/answers"} <= set(logged)
+    assert "loss/hints" in EventAccumulator("run/tensorboard").Reload().Tags()["scalars"]
     trained_on = read_checkpoint(Path("run")).training_data
     assert "model-labelled by large; 1 rendered streets" in trained_on
 
@@ -334,30 +332,6 @@ def test_each_documented_ablation_is_a_valid_override():
     )
     assert len(rows) >= 20
     assert all(load_recipe("c2d", shlex.split(row)) != load_recipe("c2d") for row in rows)
-
-
-def test_a_student_is_drawn_to_its_teachers_probabilities():
-    answers = torch.randn(2, 5, 6, 6)
-    logits = torch.zeros_like(answers, requires_grad=True)
-    optimiser = torch.optim.Adam([logits], 0.1)
-    for _ in range(300):
-        optimiser.zero_grad()
-        divergence(logits, answers).mean().backward()
-        optimiser.step()
-    assert torch.allclose(logits.softmax(dim=1), answers.softmax(dim=1), atol=1e-3)
-
-
-def test_a_teacher_with_other_classes_is_refused(edapseg, in_trees, tiny):
-    status, _, errors = edapseg("train", "custom", *tiny, "hints={teacher: fast}", "--out", "run")
-    assert status == 1
-    assert "fast has another class list" in errors
-
-
-def test_own_labels_get_hints_from_no_shipped_model(edapseg, in_trees, tiny):
-    assert edapseg("train", "custom", *tiny, "hints.pretrained=false", "--out", "run")[0] == 0
-    logged = EventAccumulator("run/tensorboard").Reload().Tags()["scalars"]
-    assert "loss/hints" in logged
-    assert "loss/answers" not in logged
 
 
 def test_a_run_can_start_from_a_model_that_leaves_its_encoder_out(accurate, in_trees):

@@ -5,7 +5,6 @@ warm_up: null
 keep_start: 0
 distillation: null
 streets: null
-hints: {teacher: null}
 data:
   classes: data/own/train/classes.txt
   source: {layout: folder, path: data/own/train, splits: [], size: null}
