@@ -35,6 +35,6 @@ export:
   whole: false
   zoom: 2
   doubt: 40
-  false_alarms: 0.04
+  false_alarms: 0.025
   licence: Not for commercial use, as it learnt from CamVid (CC BY-NC 4.0).
 checkpoint_every: 100

@@ -12,10 +12,10 @@ data:
   bodywork: 0.03
 loss: {class_balance: 0.1, caution: 0.3, specks: 0.03, alarms: 0.03}
 optimiser: {learning_rate: 9.0e-4, head_factor: 2, weight_decay: 0.05, warm_up_steps: 100}
-hints: {teacher: accurate}
+hints: {}
 warm_up: {steps: 20000, optimiser: {learning_rate: 1.2e-3, decay_power: 0.5}}
 keep_start: 0.45
 distillation: {teacher: accurate, share: 0.35}
 streets: {share: 0.05}
-export: {whole: true, int8: true, margin: 112, zoom: 1.6, doubt: 20}
+export: {whole: true, int8: true, margin: 112, zoom: 1.6, doubt: 20, false_alarms: 0.04}
 checkpoint_every: 500
