@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from edapseg_core.data.census import take_census
 from edapseg_core.errors import InputError
@@ -35,6 +36,10 @@ _FREE = (
 def train(recipe: Recipe, out: Path) -> None:
     """Train `recipe` into `out/last.ckpt`, resuming at the stage and step where it stopped."""
     _train(recipe, out, assignment=None)
+    if torch.distributed.is_initialized():
+        # A process that exits while Gloo's threads still hold its tensors aborts.
+        torch.distributed.barrier()
+        torch.distributed.destroy_process_group()
 
 
 def _train(recipe: Recipe, out: Path, assignment: np.ndarray | None) -> None:
