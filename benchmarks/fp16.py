@@ -115,11 +115,10 @@ class NodeByNode(Backend):
             values[node.output[0]] = value
             if value.dtype == torch.float16 and value.ndim > 1:
                 self.largest = np.maximum(self.largest, value.abs().max().item())
-        return [values[name].cpu().numpy() for name in OUTPUTS]
+        return [values[name].numpy() for name in OUTPUTS]
 
 
 def main(data: Path, model: str = "fast", frames: int = 2) -> None:
-    torch.backends.cudnn.allow_tf32 = False
     half, single = (Segmenter(model, backend="onnxruntime") for _ in range(2))
     half.backend = NodeByNode(half.model, "fp16")
     single.backend = NodeByNode(single.model, "fp32")
