@@ -19,6 +19,8 @@ from edapseg_core.geometry.views import resample
 from edapseg_core.labels import GROUND, UNKNOWN, UNOBSERVED, membership
 from edapseg_core.settings import Settings
 
+_TRIES = 3
+
 
 class DataSettings(Settings):
     classes: str | tuple[str, ...]  # a table of `labels.py`, a file with a name a line, or names
@@ -28,6 +30,7 @@ class DataSettings(Settings):
     scored: DatasetSettings | None = None
     batch: PositiveInt = 2  # crops from each domain, for each process
     crop: CropSettings = CropSettings()
+    least_ground: float = Field(default=0, ge=0, le=1)  # a crop with less is drawn again
     distort: bool = False
     outliers: float = Field(default=0, ge=0, le=1)  # the share of crops that get pasted objects
     markings: float = Field(default=0, ge=0, le=1)  # the share that gets paint or covers
@@ -79,7 +82,7 @@ class TrainingBatches(torch.utils.data.Dataset[Batch]):
     def __getitem__(self, key: tuple[int, int]) -> Batch:
         random, settings = np.random.default_rng([self.seed, *key]), self.settings
         choices = random.choice(len(self.sources), settings.batch, p=self.shares)
-        images, labels, _ = zip(*(self.sources[i].draw(random) for i in choices), strict=True)
+        images, labels = zip(*(self._draw(i, random) for i in choices), strict=True)
         self._add_objects(images, labels, random)
         if settings.distort:
             images = tuple(distort(image, random) for image in images)
@@ -100,6 +103,15 @@ class TrainingBatches(torch.utils.data.Dataset[Batch]):
                     [self.target.draw(random, self.domains[j])[0] for j in domains]
                 )
         return batch
+
+    def _draw(self, source: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """A crop and its ids. Those around rare classes often have no ground to paste on."""
+        ground = membership(self.class_names, self.settings.ground)
+        for _ in range(_TRIES):
+            rgb, ids, _window = self.sources[source].draw(random)
+            if ground.take(ids[::8, ::8]).mean() >= self.settings.least_ground:
+                break
+        return rgb, ids
 
     def _add_objects(
         self,

@@ -21,6 +21,8 @@ def distort(rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:
         rgb = _by_lamplight(rgb, random)
     elif random.random() < 0.06:
         rgb = _in_haze(rgb, random)
+    elif random.random() < 0.3:
+        rgb = _brightened(rgb, random)
     if random.random() < 0.1:
         rgb = _shaken(rgb, random)
     if random.random() < 0.4:
@@ -53,6 +55,12 @@ def _in_haze(rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:
     depth = random.uniform(0.7, 1.3, (4, 4)) * np.linspace(1, random.uniform(0.2, 1), 4)[:, None]
     clear = cv2.resize(np.exp(-random.uniform(0.3, 1.3) * depth, dtype="f4"), rgb.shape[1::-1])
     return cv2.blendLinear(rgb, np.full_like(rgb, random.integers(150, 240)), clear, 1 - clear)
+
+
+def _brightened(rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """As when a camera exposes for the ground, where a pale object then has little contrast."""
+    table = 255 * np.linspace(0, 1, 256) ** random.uniform(0.45, 0.8)
+    return cv2.LUT(rgb, table.astype(np.uint8))
 
 
 def _shaken(rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:

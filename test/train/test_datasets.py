@@ -7,6 +7,7 @@ from PIL import Image
 from sklearn import metrics
 
 from edapseg_core import InputError
+from edapseg_core.data.batches import DataSettings, TrainingBatches
 from edapseg_core.data.census import take_census
 from edapseg_core.data.crops import (
     CropSampler,
@@ -17,7 +18,7 @@ from edapseg_core.data.crops import (
 )
 from edapseg_core.evaluation.dataset import Dataset, DatasetSettings
 from edapseg_core.evaluation.metrics import Tally
-from edapseg_core.labels import CLASS_TABLES
+from edapseg_core.labels import CLASS_TABLES, GROUND, membership
 from edapseg_core.media.street import CLASSES, Street
 from edapseg_core.training.recipe import load_recipe
 
@@ -121,6 +122,23 @@ def test_rare_class_sampling(trees):
     rarest = rare_class_probabilities(plain.counts, RareClassSettings(**rare)).argmax()
     assert np.mean([rarest in plain.draw(random)[1] for _ in range(50)]) < 0.5
     assert np.mean([rarest in seeking.draw(random)[1] for _ in range(50)]) > 0.7
+
+
+def test_crops_with_little_ground_are_drawn_again(trees):
+    images = dataset(f"folder:{trees}/own/val")
+
+    def share_without_ground(least):
+        settings = DataSettings(
+            classes=CLASSES,
+            source=images.settings,
+            batch=200,
+            crop={"size": 64},
+            least_ground=least,
+        )
+        ids = TrainingBatches(settings, [(images, 1)], None, 0)[0, 0]["labels"].numpy()
+        return np.mean(membership(CLASSES, GROUND)[ids].mean(axis=(1, 2)) < 0.2)
+
+    assert share_without_ground(0.25) < share_without_ground(0) / 3
 
 
 def test_metrics_equal_scikit_learns():
