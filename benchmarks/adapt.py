@@ -4,10 +4,10 @@
 
 The first half of a CamVid drive is the unlabelled recording, and the second half is scored.
 CamVid's val, with its many cyclists, and the obstacles show what the model forgets. `Seq05VD`
-belongs to CamVid's test set, so the adapted model is for this measurement only.
+belongs to CamVid's test set, so the adapted model is for this measurement only. With
+`--weather fog` or `night`, the whole drive is in that synthetic weather.
 """
 
-import shutil
 import subprocess
 import sys
 import time
@@ -18,22 +18,23 @@ import typer
 from edapseg_core import Segmenter
 from edapseg_core.evaluation.dataset import Dataset, DatasetSettings
 from edapseg_core.evaluation.evaluate import evaluate
+from edapseg_core.media.images import write_image
 
 
-def main(data: Path, scratch: Path, minutes: float = 10, split: str = "test/day") -> None:
-    names = Segmenter().class_names
+def main(data: Path, scratch: Path, minutes: float = 10, weather: str = "day") -> None:
+    names, layout = Segmenter().class_names, "camvid" if weather == "day" else "camvid_compound"
     drive, elsewhere, obstacles = (
         Dataset(DatasetSettings(**settings), names, "scored")
         for settings in (
-            {"layout": "camvid", "path": data / "camvid", "splits": [split]},
+            {"layout": layout, "path": data / "camvid", "splits": [f"test/{weather}"]},
             {"layout": "camvid", "path": data / "camvid", "splits": ["val"]},
             {"layout": "road_obstacles", "path": data / "road_obstacles"},
         )
     )
     half = len(drive) // 2
     (recording := scratch / "recording").mkdir(parents=True)
-    for sample in drive.samples[:half]:
-        shutil.copy(sample.image, recording)
+    for index in range(half):
+        write_image(recording / f"{index:03}.png", drive.load(index)[0])
     del drive.samples[:half]
 
     start, site = time.monotonic(), scratch / "site.edapseg"
