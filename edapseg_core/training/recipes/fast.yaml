@@ -17,5 +17,5 @@ warm_up: {steps: 20000, optimiser: {learning_rate: 1.2e-3, decay_power: 0.5}}
 keep_start: 0.45
 distillation: {teacher: accurate, share: 0.35}
 streets: {share: 0.05}
-export: {whole: true, int8: true, margin: 112, zoom: 1.6, doubt: 20, false_alarms: 0.04}
+export: {whole: true, int8: true, margin: 112, zoom: 1.6, doubt: 20, false_alarms: 0.05}
 checkpoint_every: 500
