@@ -69,6 +69,7 @@ class TrainingBatches(torch.utils.data.Dataset[Batch]):
             assignment = np.zeros(len(target or ()), int)
         self.domains = [np.flatnonzero(assignment == domain) for domain in np.unique(assignment)]
         self.class_names = sources[0][0].class_names
+        self._ground = membership(self.class_names, settings.ground)
         self.sources = [CropSampler(dataset, settings.crop) for dataset, _ in sources]
         self.shares = np.array([share for _, share in sources]) / sum(share for _, share in sources)
         self.target = None if target is None else CropSampler(target, settings.crop)
@@ -106,10 +107,9 @@ class TrainingBatches(torch.utils.data.Dataset[Batch]):
 
     def _draw(self, source: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """A crop and its ids. Those around rare classes often have no ground to paste on."""
-        ground = membership(self.class_names, self.settings.ground)
         for _ in range(_TRIES):
             rgb, ids, _window = self.sources[source].draw(random)
-            if ground.take(ids[::8, ::8]).mean() >= self.settings.least_ground:
+            if self._ground.take(ids[::8, ::8]).mean() >= self.settings.least_ground:
                 break
         return rgb, ids
 
@@ -120,7 +120,7 @@ class TrainingBatches(torch.utils.data.Dataset[Batch]):
         random: np.random.Generator,
     ) -> None:
         settings, names = self.settings, self.class_names
-        ground, movable = membership(names, settings.ground), membership(names, settings.movable)
+        ground, movable = self._ground, membership(names, settings.movable)
         donors = [(rgb.copy(), ids.copy()) for rgb, ids in zip(images, labels, strict=True)]
         for index, (rgb, ids) in enumerate(zip(images, labels, strict=True)):
             on_ground, donor = ground.take(ids), donors[index - 1]
