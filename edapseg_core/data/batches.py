@@ -20,6 +20,7 @@ from edapseg_core.labels import GROUND, UNKNOWN, UNOBSERVED, membership
 from edapseg_core.settings import Settings
 
 _TRIES = 3
+_VISIBLE = 5e-4  # of an image's labelled pixels
 
 
 class DataSettings(Settings):
@@ -79,6 +80,16 @@ class TrainingBatches(torch.utils.data.Dataset[Batch]):
         return self.shares @ [
             source.counts.sum(axis=0) / source.counts.sum() for source in self.sources
         ]
+
+    def class_presence(self) -> np.ndarray:
+        """K float64: the share of the images that show each class. Pasted objects are in all."""
+        presence = self.shares @ [
+            (source.counts > _VISIBLE * source.counts.sum(axis=1, keepdims=True)).mean(axis=0)
+            for source in self.sources
+        ]
+        if self.settings.outliers:
+            presence[self.class_names.index(UNKNOWN)] = 1
+        return presence
 
     def __getitem__(self, key: tuple[int, int]) -> Batch:
         random, settings = np.random.default_rng([self.seed, *key]), self.settings

@@ -64,7 +64,7 @@ def make_method(recipe: Recipe, batches: TrainingBatches, resuming: bool = False
     if recipe.start_from and recipe.anchor:
         old = Network(settings, len(names))
         _start_from(recipe, old, names)
-        method = Anchored(*common, old=old, weight=recipe.anchor)
+        method = Anchored(*common, old=old, weight=recipe.anchor, presence=batches.class_presence())
     elif recipe.method == "supervised" and recipe.hints:
         method = Hinted(*common, settings=recipe.hints)
     elif recipe.method == "hallucinate" and recipe.hallucinate:

@@ -17,9 +17,10 @@ from edapseg_core.data.crops import Window
 from edapseg_core.evaluation.dataset import Dataset, DatasetSettings
 from edapseg_core.media.images import write_image
 from edapseg_core.media.street import Street
-from edapseg_core.methods.anchoring import drift
+from edapseg_core.methods.anchoring import Anchored, drift
 from edapseg_core.methods.eda_pseg import sam, self_training
-from edapseg_core.methods.supervised import Supervised
+from edapseg_core.methods.supervised import LossSettings, OptimiserSettings, Supervised
+from edapseg_core.networks.network import Network, NetworkSettings
 from edapseg_core.training.assembly import make_batches, make_method
 from edapseg_core.training.checkpoints import read_checkpoint
 from edapseg_core.training.deployed import Deployed
@@ -174,10 +175,36 @@ def test_keep_statistics_outlasts_validation(edapseg, in_trees, tiny):
 
 def test_the_anchor_leaves_the_labelled_class_free_and_holds_the_others():
     old, labels = torch.randn(2, 4, 3, 3), torch.full((2, 3, 3), 1, dtype=torch.uint8)
-    raised = old + 5 * torch.eye(4)[..., None, None, None].movedim(1, 2)
-    assert drift(raised[1], old, labels) == pytest.approx(0, abs=1e-5)
-    assert drift(raised[2], old, labels) > 1
-    assert drift(raised[1], old, torch.full_like(labels, 255)) > 1
+    raised, none = old + 5 * torch.eye(4)[..., None, None, None].movedim(1, 2), torch.zeros(4) > 0
+    assert drift(raised[1], old, labels, none) == pytest.approx(0, abs=1e-5)
+    assert drift(raised[2], old, labels, none) > 1
+    assert drift(raised[1], old, torch.full_like(labels, 255), none) > 1
+
+
+def test_the_anchor_holds_a_scarce_class_to_its_probability():
+    labels, scarce = torch.ones(1, 1, 1, dtype=torch.uint8), torch.arange(4) == 3
+    old, mended, robbed = torch.tensor(
+        [[0.4, 0.1, 0.2, 0.3], [0.02, 0.67, 0.01, 0.3], [0.04, 0.91, 0.02, 0.03]]
+    ).log()[:, None, :, None, None]
+    assert drift(mended, old, labels, scarce) == pytest.approx(0, abs=1e-5)
+    assert drift(robbed, old, labels, scarce) > 1
+
+
+def test_labels_count_neither_for_a_scarce_class_nor_against_it():
+    network, old = (Network(NetworkSettings(pretrained=False), 3) for _ in range(2))
+    presence = np.array([1, 0.9, 0.1])
+    common = (network, ("road", "person", "cyclist"), presence / 2)
+    method = Anchored(
+        *common, OptimiserSettings(), LossSettings(), old=old, weight=1, presence=presence
+    )
+    pixels, bias = torch.zeros(1, 64, 64, 3, dtype=torch.uint8), network.classifier[-1].bias
+
+    def push(label):
+        batch = {"source": pixels, "labels": torch.full((1, 64, 64), label, dtype=torch.uint8)}
+        return -torch.autograd.grad(method.losses(batch)["source"], bias)[0]
+
+    assert push(1).sign().tolist() == [-1, 1, 0]
+    assert not push(2).any()
 
 
 def test_a_resumed_run_is_anchored_to_its_start(edapseg, in_trees, tiny):
