@@ -1,5 +1,6 @@
 """Fine-tuning that does not forget the classes which its data lacks."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from edapseg_core.data.batches import Batch
 from edapseg_core.labels import UNOBSERVED
 from edapseg_core.methods.supervised import Supervised
 from edapseg_core.networks.network import Network
+
+log = logging.getLogger(__name__)
 
 _SCARCE = 0.25  # a class in a smaller share of the images is left to the old network
 _RULED_OUT = 1e4
@@ -51,6 +54,8 @@ class Anchored(Supervised):
         self._old = [old.requires_grad_(False).eval()]  # in a list, it stays out of checkpoints
         scarce = presence < min(_SCARCE, presence.max())
         self.register_buffer("scarce", torch.from_numpy(scarce), persistent=False)
+        if names := ", ".join(np.array(self.class_names)[scarce]):
+            log.info("In too few images to be learnt, and so kept as they were: %s.", names)
 
     def on_train_start(self) -> None:
         self._old[0].to(self.device).to(memory_format=torch.channels_last)

@@ -76,6 +76,10 @@ def test_a_killed_run_resumes_into_a_model_a_mask_and_a_report(edapseg, accurate
     assert status == 0
     assert "Resuming at step" in errors
     assert "60/60" in out
+    kept = errors.split("kept as they were:")[1].split(".")[0]
+    assert "cyclist" in kept
+    assert "road" not in kept
+    assert "unknown" not in kept
     assert "Agreement with the teacher" in out
     assert read_checkpoint(Path("site_work/run")).step == 60
 
